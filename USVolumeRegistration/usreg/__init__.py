@@ -1,0 +1,39 @@
+"""Rigid registration of 3D ultrasound volumes.
+
+Names are imported on first use, so that `import usreg` loads neither torch nor SimpleITK.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from usreg.errors import InputError as InputError
+    from usreg.files import read_sequence as read_sequence
+    from usreg.files import read_volume as read_volume
+    from usreg.filters import bilateral as bilateral
+    from usreg.filters import nlm as nlm
+    from usreg.filters import preprocess as preprocess
+    from usreg.registration import register as register
+    from usreg.result import Registration as Registration
+    from usreg.volume import Volume as Volume
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "InputError": "errors",
+    "Registration": "result",
+    "Volume": "volume",
+    "bilateral": "filters",
+    "nlm": "filters",
+    "preprocess": "filters",
+    "read_sequence": "files",
+    "read_volume": "files",
+    "register": "registration",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'usreg' has no attribute {name!r}")
+    return getattr(import_module(f"usreg.{_HOMES[name]}"), name)

@@ -1,0 +1,4 @@
+"""The choices that every interface offers, importable without torch."""
+
+FILTERS = ("bilateral", "nlm", "none")
+DEVICES = ("auto", "cpu", "cuda")

@@ -1,0 +1,56 @@
+"""What a registration returns."""
+
+from dataclasses import asdict, dataclass
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
+
+
+@dataclass(frozen=True, eq=False)
+class Registration:
+    """A rigid motion, and what a person needs to judge it."""
+
+    moving_to_fixed: np.ndarray
+    """4x4 float64, RAS, mm."""
+    trusted: bool
+    reason: str
+    """Why it is trusted or not, and if not, what to do next."""
+    expected_error_mm: float
+    """A bound on the mean error over the fixed sector that holds for nine trusted results in ten."""
+    rotation_deg: float
+    shift_mm: float
+    """How far the centre of the moving sector travels."""
+    overlap: float
+    """The share of the smaller sector that lies inside the other after alignment, 0 to 1."""
+    similarity_before: float
+    similarity_after: float
+    """Local correlation inside both sectors, -1 to 1."""
+    seconds: float
+    device: str
+    """Where it ran, and why if that is not where it was asked to run."""
+    signs: dict[str, float]
+    """The measurements behind the verdict."""
+
+    def to_sitk(self) -> "sitk.Transform":
+        """The motion in ITK's convention: a fixed point to its moving point, LPS."""
+        from usreg.itk_bridge import transform_from_matrix
+
+        return transform_from_matrix(self.moving_to_fixed)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a transform file that Slicer, ITK and SimpleITK open."""
+        from usreg.files import write_transform
+
+        write_transform(self.moving_to_fixed, path)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as JSON types."""
+        return {**asdict(self), "moving_to_fixed": self.moving_to_fixed.tolist()}
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> "Registration":
+        return cls(**{**fields, "moving_to_fixed": np.array(fields["moving_to_fixed"], dtype=np.float64)})
