@@ -1,0 +1,17 @@
+"""Reading and writing volumes, sequences and transforms."""
+
+from usreg.files.atomic import atomic_write
+from usreg.files.read import read_sequence, read_volume
+from usreg.files.sequence import Sequence
+from usreg.files.transforms import read_transform, write_transform
+from usreg.files.write import write_volume
+
+__all__ = [
+    "Sequence",
+    "atomic_write",
+    "read_sequence",
+    "read_transform",
+    "read_volume",
+    "write_transform",
+    "write_volume",
+]

@@ -1,0 +1,85 @@
+"""Whatever a caller passes, as the volumes and matrices that the engine works on."""
+
+import sys
+from dataclasses import replace
+from os import PathLike
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from usreg.errors import InputError
+from usreg.grey_levels import clean_ultrasound
+from usreg.limits import check_size
+from usreg.result import Registration
+from usreg.volume import Volume
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
+
+VolumeSource: TypeAlias = "str | PathLike[str] | sitk.Image | Volume"
+MatrixSource: TypeAlias = "np.ndarray | str | PathLike[str] | sitk.Transform | Registration"
+
+MIN_SIDE = 8
+
+
+def as_volume(source: VolumeSource, role: str) -> Volume:
+    """Any image as a Volume. `role`, such as "fixed", becomes its name if it has none."""
+    if isinstance(source, Volume):
+        return source if source.name else replace(source, name=role)
+    if isinstance(source, str | PathLike):
+        from usreg.files import read_volume
+
+        return read_volume(source)
+    if _is_sitk(source, "Image"):
+        from usreg.itk_bridge import volume_from_image
+
+        return volume_from_image(source, role)
+    raise InputError(f"{role}: expected a path, a SimpleITK image or a usreg.Volume, got {type(source).__name__}")
+
+
+def as_ultrasound(source: VolumeSource, role: str) -> Volume:
+    """A 3D ultrasound volume: C-contiguous uint8 or float32, finite, never negative, and 0 outside the sector."""
+    volume = as_volume(source, role)
+    size = volume.voxels.shape[::-1]
+    check_size(volume.name, size)
+    if min(size) < MIN_SIDE:
+        what = "one slice" if min(size) == 1 else "too thin"
+        raise InputError(
+            f"{volume.name}: it is {what} ({' x '.join(map(str, size))} voxels); "
+            f"a 3D volume needs at least {MIN_SIDE} voxels along each axis"
+        )
+    voxels = clean_ultrasound(volume.voxels, volume.name)
+    return volume if voxels is volume.voxels else replace(volume, voxels=voxels)
+
+
+def as_matrix(initial: MatrixSource) -> np.ndarray:
+    """A rigid moving_to_fixed (4x4, RAS, mm). Files and SimpleITK transforms are in ITK's convention."""
+    name = "initial"
+    if isinstance(initial, Registration):
+        initial = initial.moving_to_fixed
+    elif isinstance(initial, str | PathLike):
+        from usreg.files import read_transform
+
+        name, initial = str(initial), read_transform(initial)
+    elif _is_sitk(initial, "Transform"):
+        from usreg.itk_bridge import matrix_from_transform
+
+        initial = matrix_from_transform(initial, name)
+    try:
+        matrix = np.array(initial, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{name}: expected a 4x4 matrix, a transform or a path, got {type(initial).__name__}"
+        ) from None
+    if matrix.shape != (4, 4) or not np.isfinite(matrix).all() or not np.allclose(matrix[3], (0, 0, 0, 1)):
+        raise InputError(f"{name}: expected a finite 4x4 matrix whose last row is 0 0 0 1")
+    left, scales, right = np.linalg.svd(matrix[:3, :3])
+    if np.abs(scales - 1).max() > 0.01 or np.linalg.det(matrix[:3, :3]) < 0:
+        raise InputError(f"{name}: the transform is not rigid: it scales, shears or mirrors")
+    matrix[:3, :3] = left @ right  # a matrix typed with few digits is not quite a rotation
+    return matrix
+
+
+def _is_sitk(value: object, class_name: str) -> bool:
+    """isinstance without the import: whoever holds a SimpleITK object has imported it already."""
+    return isinstance(value, getattr(sys.modules.get("SimpleITK"), class_name, ()))

@@ -1,0 +1,87 @@
+"""Between the engine's RAS and the LPS of ITK and DICOM. No other file knows about LPS."""
+
+from collections.abc import Sequence
+from types import SimpleNamespace
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import ArrayLike
+
+from usreg.errors import InputError
+from usreg.volume import Volume
+
+_FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])  # RAS to LPS, and back
+
+
+def affine_from_grid(
+    spacing: ArrayLike, origin: ArrayLike = (0, 0, 0), direction: ArrayLike | None = None
+) -> np.ndarray:
+    """voxel_to_world (RAS) of a 3D grid as ITK and DICOM state it: `direction` has one column for each of i, j, k."""
+    affine = np.eye(4)
+    affine[:3, :3] = (np.eye(3) if direction is None else np.asarray(direction)) * np.asarray(spacing)
+    affine[:3, 3] = origin
+    return _FLIP @ affine
+
+
+def affine_from_image(image: sitk.Image) -> np.ndarray:
+    """voxel_to_world (RAS) of an image's first three axes. A 2D image is one voxel of 1 mm thick."""
+    dimension = image.GetDimension()
+    n = min(dimension, 3)
+    direction = np.eye(3)
+    direction[:n, :n] = np.reshape(image.GetDirection(), (dimension, dimension))[:n, :n]
+    return affine_from_grid((*image.GetSpacing(), 1.0)[:3], (*image.GetOrigin(), 0.0)[:3], direction)
+
+
+def frames_from_image(image: sitk.Image) -> np.ndarray:
+    """The voxels as [frame, k, j, i], with no copy. Frames lie along a fourth axis or in the vector components."""
+    view = sitk.GetArrayViewFromImage(image)
+    # The array owns a second handle on the pixel buffer, so it outlives the image and any in-place change to it.
+    interface = {**view.__array_interface__, "data": (view.ctypes.data, False)}
+    voxels = np.asarray(SimpleNamespace(__array_interface__=interface, image=sitk.Image(image)))
+    shape = (*image.GetSize(), 1)[2::-1]
+    if image.GetNumberOfComponentsPerPixel() > 1:
+        voxels = np.moveaxis(voxels, -1, 0)
+    return voxels.reshape(-1, *shape)
+
+
+def is_grey_as_colour(channels: Sequence[np.ndarray] | np.ndarray) -> bool:
+    """Whether these are the RGB or RGBA channels of a grey image."""
+    return len(channels) in (3, 4) and all(np.array_equal(channels[0], channels[c], equal_nan=True) for c in (1, 2))
+
+
+def volume_from_image(image: sitk.Image, name: str = "") -> Volume:
+    """A view of the image's voxels, placed in RAS."""
+    frames = frames_from_image(image)
+    if len(frames) > 1 and not (image.GetDimension() < 4 and is_grey_as_colour(frames)):
+        raise InputError(f"{name or 'image'}: expected one grey volume, got {len(frames)} frames or colour channels")
+    return Volume(frames[0], affine_from_image(image), name)
+
+
+def image_from_volume(volume: Volume) -> sitk.Image:
+    """A copy of the volume, placed in LPS."""
+    voxels = volume.voxels
+    itk_type = {"b1": "u1", "f2": "f4"}.get(voxels.dtype.str[1:], voxels.dtype.str[1:])
+    image = sitk.GetImageFromArray(voxels.astype(itk_type, copy=False), isVector=False)
+    affine = _FLIP @ volume.voxel_to_world
+    image.SetSpacing(volume.spacing.tolist())
+    image.SetOrigin(affine[:3, 3].tolist())
+    image.SetDirection((affine[:3, :3] / volume.spacing).ravel().tolist())
+    return image
+
+
+def transform_from_matrix(moving_to_fixed: np.ndarray) -> sitk.Transform:
+    """ITK's resampling transform (a fixed point to its moving point, LPS) for a 4x4 RAS matrix."""
+    fixed_to_moving = _FLIP @ np.linalg.inv(moving_to_fixed) @ _FLIP
+    return sitk.AffineTransform(fixed_to_moving[:3, :3].ravel().tolist(), fixed_to_moving[:3, 3].tolist())
+
+
+def matrix_from_transform(transform: sitk.Transform, name: str = "transform") -> np.ndarray:
+    """moving_to_fixed (4x4, RAS) of any linear ITK transform, whatever its class and centre."""
+    if transform.GetDimension() != 3 or not transform.IsLinear():
+        raise InputError(f"{name}: expected a linear 3D transform, got a 2D or a deformable one")
+    origin, *tips = (np.array(transform.TransformPoint(point)) for point in np.eye(4, 3, -1).tolist())
+    fixed_to_moving = np.eye(4)
+    fixed_to_moving[:3] = np.column_stack([*(tip - origin for tip in tips), origin])
+    if not np.isfinite(fixed_to_moving).all() or abs(np.linalg.det(fixed_to_moving)) < 1e-9:
+        raise InputError(f"{name}: the transform cannot be inverted")
+    return _FLIP @ np.linalg.inv(fixed_to_moving) @ _FLIP
