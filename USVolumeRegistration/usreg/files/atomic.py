@@ -1,6 +1,6 @@
-"""Writing so that a failure leaves the earlier file whole."""
+"""Writing that never harms an earlier output or an input."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -24,3 +24,28 @@ def atomic_write(path: str | PathLike[str]) -> Iterator[Path]:
             scratch.replace(path)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}") from None
+    except RuntimeError:  # how SimpleITK reports any failure
+        raise InputError(f"{path}: cannot be written; the disk may be full") from None
+
+
+def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Refuse, before any work, outputs that would replace an input, a folder or each other."""
+    sources = {_identity(path) for path in inputs} - {None}
+    seen = set()
+    for path in outputs:
+        if (identity := _identity(path)) and {identity, _identity(path.parent)} & sources:
+            raise InputError(f"{path}: it is an input, and would be overwritten; choose another output")
+        if path.is_dir():
+            raise InputError(f"{path}: it is a folder, where the name of a file is expected")
+        if path.resolve() in seen:
+            raise InputError(f"{path}: two outputs have this name")
+        seen.add(path.resolve())
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """The same for every name of a file: through links, and in any letter case where the file system ignores it."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino

@@ -1,18 +1,34 @@
 """ITK transform files, which Slicer reads and writes too."""
 
+import shutil
 from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import SimpleITK as sitk
 
+from usreg.errors import InputError
 from usreg.files.atomic import atomic_write
+from usreg.files.formats import TRANSFORMS, require_extension
 from usreg.itk_bridge import matrix_from_transform, transform_from_matrix
 
 
 def read_transform(path: str | PathLike[str]) -> np.ndarray:
-    return matrix_from_transform(sitk.ReadTransform(str(path)), str(path))
+    """moving_to_fixed (4x4, RAS, mm) from a file that holds a linear transform."""
+    ending = require_extension(path, TRANSFORMS)
+    try:
+        with TemporaryDirectory() as folder:  # ITK knows the extensions in lower case only
+            transform = sitk.ReadTransform(str(shutil.copyfile(path, Path(folder, f"transform{ending}"))))
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+    except RuntimeError:
+        raise InputError(f"{path}: it is not an ITK transform file, or is damaged") from None
+    return matrix_from_transform(transform, str(path))
 
 
 def write_transform(moving_to_fixed: np.ndarray, path: str | PathLike[str]) -> None:
+    """Write a 4x4 RAS matrix in ITK's convention."""
+    require_extension(path, TRANSFORMS)
     with atomic_write(path) as scratch:
         sitk.WriteTransform(transform_from_matrix(moving_to_fixed), str(scratch))

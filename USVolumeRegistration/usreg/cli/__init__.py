@@ -1,0 +1,48 @@
+"""The `usreg` command.
+
+Each command is a module with `add_arguments(parser)` and `run(args) -> int`; its docstring is its help.
+It imports the engine inside `run`, so that `--help` and usage errors need neither torch nor SimpleITK.
+"""
+
+import argparse
+import sys
+
+from usreg import __version__
+from usreg.cli import batch, demo, register
+from usreg.cli.report import BAD_INPUT, INTERRUPTED, native_stderr_muted, print_error
+from usreg.errors import InputError
+
+_COMMANDS = {"demo": demo, "register": register, "batch": batch}
+_STATUSES = "exit status: 0 trusted, 2 bad input or usage, 3 ran but not trusted"
+
+
+def main(argv: list[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    try:
+        args = _parser().parse_args(argv)
+    except SystemExit as stop:  # argparse has printed the help, or the usage error
+        return int(stop.code or 0)
+    try:
+        with native_stderr_muted():
+            return _COMMANDS[args.command].run(args)
+    except InputError as error:
+        print_error(str(error))
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("usreg: interrupted", file=sys.stderr)
+        return INTERRUPTED
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="usreg",
+        description="Rigid registration of 3D ultrasound volumes. Research software, not a medical device.",
+        epilog=_STATUSES,
+    )
+    parser.add_argument("--version", action="version", version=f"usreg {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, module in _COMMANDS.items():
+        module.add_arguments(
+            commands.add_parser(name, help=module.__doc__, description=module.__doc__, epilog=_STATUSES)
+        )
+    return parser

@@ -1,0 +1,35 @@
+"""Register every pair in a list. A second run resumes, and under torchrun the ranks share the list."""
+
+import argparse
+from collections import Counter
+from pathlib import Path
+
+from usreg.cli.arguments import add_engine_options, add_spacing_option, engine_options
+from usreg.cli.report import BAD_INPUT, NOT_TRUSTED, TRUSTED, print_error
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "pairs", type=Path, metavar="PAIRS.csv", help="columns fixed and moving, with paths relative to the list"
+    )
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="DIR", help="the folder for results.csv and the transforms"
+    )
+    add_spacing_option(parser)
+    add_engine_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from usreg.batch import RESULTS, ranks, run_batch
+
+    outcomes = run_batch(args.pairs, args.output, args.spacing or "", engine_options(args))
+    counts = Counter(outcome.status for outcome in outcomes)
+    if ranks.is_first():
+        for outcome in outcomes:
+            if outcome.status != "trusted":
+                print_error(f"{args.pairs}, line {outcome.pair.line}: {outcome.status}: {outcome.reason}")
+        kept = sum(outcome.resumed for outcome in outcomes)
+        summary = f"{counts['trusted']} trusted, {counts['not trusted']} not trusted, {counts['failed']} failed"
+        print(summary + (f" ({kept} kept from an earlier run)" if kept else ""))
+        print(f"Results: {args.output / RESULTS}")
+    return BAD_INPUT if counts["failed"] else NOT_TRUSTED if counts["not trusted"] else TRUSTED

@@ -1,0 +1,84 @@
+"""Find the rigid motion that lays MOVING over FIXED."""
+
+import argparse
+from pathlib import Path
+
+from usreg.cli.arguments import add_engine_options, add_spacing_option, engine_options
+from usreg.cli.report import NOT_TRUSTED, TRUSTED, as_json, as_text, print_error
+
+_ROLES = ("fixed", "moving")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "fixed", type=Path, metavar="FIXED", help="the reference volume: NRRD, NIfTI, MetaImage or DICOM"
+    )
+    parser.add_argument("moving", type=Path, metavar="MOVING", help="the volume taken after the probe moved")
+
+    outputs = parser.add_argument_group("outputs")
+    outputs.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="the transform, for Slicer and ITK: .tfm or .h5"
+    )
+    outputs.add_argument("--resampled", type=Path, metavar="FILE", help="MOVING, aligned, on the grid of FIXED")
+    outputs.add_argument("--picture", type=Path, metavar="FILE", help="before and after, in three planes: .png or .jpg")
+    outputs.add_argument("--json", action="store_true", help="print the result as JSON")
+    outputs.add_argument("--force", action="store_true", help="write the transform and the volume even if not trusted")
+
+    inputs = parser.add_argument_group("inputs")
+    inputs.add_argument("--initial", type=Path, metavar="FILE", help="a rigid transform to start from")
+    add_spacing_option(inputs)
+    for role in _ROLES:
+        name = role.upper()
+        inputs.add_argument(f"--{role}-spacing", metavar="MM", help=f"--spacing for {name} alone")
+        inputs.add_argument(
+            f"--{role}-frame", metavar="N", default="", help=f"if {name} is a sequence: which frame, from 0"
+        )
+        inputs.add_argument(f"--{role}-mask", type=Path, metavar="FILE", help=f"use {name} only where this is not 0")
+    add_engine_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    import usreg
+    from usreg.files import write_volume
+    from usreg.files.choices import Choice
+    from usreg.inputs import as_ultrasound
+    from usreg.picture import write_picture
+    from usreg.resample import resample
+
+    _check_outputs(args)
+    choices = (
+        Choice(args.fixed, args.fixed_frame, args.fixed_spacing or args.spacing or ""),
+        Choice(args.moving, args.moving_frame, args.moving_spacing or args.spacing or ""),
+    )
+    fixed, moving = (as_ultrasound(choice.read(), role) for choice, role in zip(choices, _ROLES, strict=True))
+    masks = {"fixed_mask": args.fixed_mask, "moving_mask": args.moving_mask}
+    result = usreg.register(fixed, moving, initial=args.initial, **masks, **engine_options(args))
+
+    written = {}
+    accepted = result.trusted or args.force
+    if args.picture:
+        write_picture(fixed, moving, result, args.picture)
+        written["Picture"] = str(args.picture)
+    if args.resampled and accepted:
+        write_volume(resample(moving.moved(result.moving_to_fixed), fixed), args.resampled)
+        written["Resampled"] = str(args.resampled)
+    if args.output and accepted:
+        result.save(args.output)
+        written["Transform"] = str(args.output)
+    print(as_json(result) if args.json else as_text(result, written))
+    for withheld in () if accepted else filter(None, (args.output, args.resampled)):
+        earlier = "; the file there is from an earlier run" if withheld.exists() else ""
+        print_error(f"{withheld}: not written, since the result is not trusted (--force writes it){earlier}")
+    return TRUSTED if result.trusted else NOT_TRUSTED
+
+
+def _check_outputs(args: argparse.Namespace) -> None:
+    from usreg.files import check_outputs
+    from usreg.files.formats import TRANSFORMS, VOLUME_OUTPUTS, require_extension
+    from usreg.picture import PICTURES
+
+    inputs = (args.fixed, args.moving, args.initial, args.fixed_mask, args.moving_mask, args.weights)
+    check_outputs(filter(None, (args.output, args.resampled, args.picture)), filter(None, inputs))
+    for path, extensions in ((args.output, TRANSFORMS), (args.resampled, VOLUME_OUTPUTS), (args.picture, PICTURES)):
+        if path:
+            require_extension(path, extensions)

@@ -1,0 +1,54 @@
+"""What the commands print, and how they exit."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from usreg.result import Registration
+
+TRUSTED, BAD_INPUT, NOT_TRUSTED, INTERRUPTED = 0, 2, 3, 130
+
+
+def as_text(result: "Registration", extra: dict[str, str]) -> str:
+    """The result for a person, with `extra` rows below it."""
+    rows = {
+        "Trusted" if result.trusted else "NOT TRUSTED": result.reason,
+        "Motion": f"{result.rotation_deg:.1f} degrees, {result.shift_mm:.1f} mm",
+        **({"Expected error": f"up to {result.expected_error_mm:.1f} mm"} if result.trusted else {}),
+        "Overlap": f"{result.overlap:.0%}",
+        "Similarity": f"{result.similarity_before:.2f} before, {result.similarity_after:.2f} after",
+        "Time": f"{result.seconds:.2f} s on {result.device}",
+        **extra,
+    }
+    return "\n".join(f"{label + ':':<16}{value}" for label, value in rows.items())
+
+
+def as_json(result: "Registration") -> str:
+    """The result for a program. JSON has no NaN or infinity, so those become null."""
+    return json.dumps(json.loads(json.dumps(result.to_dict()), parse_constant=lambda _: None))
+
+
+def print_error(message: str) -> None:
+    """One line, whatever characters a file's name holds."""
+    print("usreg:", "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message), file=sys.stderr)
+
+
+@contextmanager
+def native_stderr_muted() -> Iterator[None]:
+    """Keep Python's stderr, and drop what ITK's C++ readers print straight to the process's before they raise."""
+    if sys.stderr is None or sys.stderr is not sys.__stderr__:  # a host such as Slicer owns the streams
+        yield
+        return
+    sys.stderr.flush()
+    console = os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace")
+    with console, Path(os.devnull).open("w") as nowhere, redirect_stderr(console):
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(console.fileno(), 2)

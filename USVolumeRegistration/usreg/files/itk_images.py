@@ -1,0 +1,89 @@
+"""NRRD, NIfTI and MetaImage files, through SimpleITK."""
+
+from math import prod
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from usreg.errors import InputError
+from usreg.files import nifti
+from usreg.files.stored import DAMAGED, Stored, grey_from_colour
+from usreg.itk_bridge import affine_from_image, frames_from_image, is_grey_as_colour
+from usreg.limits import check_size
+
+_SECONDS = {"": 1.0, "s": 1.0, "ms": 1e-3}
+
+
+def read_itk_image(path: Path, image_io: str, name: str) -> Stored:
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    reader.SetImageIO(image_io)
+    try:
+        if image_io == "NiftiImageIO":
+            with nifti.opened(reader, name):
+                _check_claimed_size(reader, name)
+                image = nifti.read_whole(reader, name)
+        else:
+            reader.ReadImageInformation()
+            _check_claimed_size(reader, name)
+            image = reader.Execute()
+    except RuntimeError as error:
+        raise InputError(f"{name}: {_cause(str(error), path)}") from None
+
+    header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    frames = frames_from_image(image)
+    if _is_colour(image, header, frames):
+        channels = image.GetNumberOfComponentsPerPixel()
+        frames = grey_from_colour(frames.reshape(channels, -1, *frames.shape[1:]), name)
+    # ITK puts 1 mm in place of a spacing that a NRRD header leaves out.
+    bare = image_io == "NrrdImageIO" and not {"NRRD_space", "NRRD_kinds[0]"} & header.keys()
+    missing = "the header states no voxel spacing" if bare and set(image.GetSpacing()) == {1.0} else ""
+    return Stored(frames, affine_from_image(image), _times(image, header, len(frames)), missing)
+
+
+def _check_claimed_size(reader: sitk.ImageFileReader, name: str) -> None:
+    size = reader.GetSize()
+    one_value = sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
+    check_size(name, size[:3], prod(size[3:]) * reader.GetNumberOfComponents(), one_value)
+
+
+def _cause(itk_message: str, path: Path) -> str:
+    """ITK's message spans lines and may quote the header, so it is never passed on."""
+    if "number of domain axes" in itk_message:
+        return "ITK cannot read a NRRD time axis that has no direction; in the header's kinds, call that axis 'list'"
+    if "allocate" in itk_message:
+        return "there is not enough memory to read it"
+    if path.suffix.lower() in (".nhdr", ".mhd"):
+        return "the header is damaged, or the data file that it names is missing or truncated"
+    return f"{DAMAGED}, or is not what its extension says"
+
+
+def _index_values(header: dict[str, str]) -> list[str]:
+    """What Slicer calls each frame of a .seq.nrrd. The frames are its first axis or its last."""
+    return header.get("axis 0 index values", header.get("axis 3 index values", "")).split()
+
+
+def _is_colour(image: sitk.Image, header: dict[str, str], frames: np.ndarray) -> bool:
+    """Whether vector components are colour channels. SimpleITK puts a NRRD's list of frames there too."""
+    if image.GetNumberOfComponentsPerPixel() not in (3, 4) or _index_values(header):
+        return False
+    kind = header.get("NRRD_kinds[pixel]", "")
+    nifti_rgb = header.get("datatype") in ("128", "2304")
+    return "color" in kind or nifti_rgb or image.GetDimension() == 4 or (kind != "list" and is_grey_as_colour(frames))
+
+
+def _times(image: sitk.Image, header: dict[str, str], count: int) -> np.ndarray | None:
+    """Seconds for each frame, or None where the file only numbers them."""
+    if image.GetDimension() == 4:
+        step = image.GetSpacing()[3]  # ITK has converted NIfTI's milliseconds
+        unitless_nifti = "xyzt_units" in header and int(header["xyzt_units"]) & 0x38 not in (8, 16, 24)
+        return None if step == 1 or unitless_nifti else image.GetOrigin()[3] + step * np.arange(count)
+    unit = header.get("NRRD_units[pixel]", "")
+    try:
+        values = np.array(_index_values(header), dtype=np.float64)
+    except ValueError:  # a text index
+        return None
+    if len(values) != count or unit not in _SECONDS or (not unit and (values == values.round()).all()):
+        return None
+    return values * _SECONDS[unit]
