@@ -1,0 +1,47 @@
+# Each target sets up what it needs in .venv. Choose the interpreter with `make PYTHON=python3.12 ...`.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+# The slicer-core and PySide6 wheels link to these. Only the tests use them.
+LIBRARIES := libgl1 libegl1 libxkbcommon0 libdbus-1-3 libglib2.0-0 libx11-6 libfontconfig1 libfreetype6 fonts-dejavu-core
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
+APT_INSTALL := $(AS_ROOT) apt-get update -qq && $(AS_ROOT) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq
+
+.PHONY: demo test lint format libraries
+
+demo: $(VENV)/.demo-ready
+	$(BIN)/usreg demo
+
+test: $(VENV)/.test-ready libraries
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.test-ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+format: $(VENV)/.test-ready
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+# A simulated install tells whether anything is missing, without root and under any release's package names.
+libraries:
+	@if command -v apt-get >/dev/null; then \
+		LC_ALL=C apt-get install --simulate --no-upgrade $(LIBRARIES) 2>/dev/null | grep -q ' 0 newly installed' \
+		|| { $(APT_INSTALL) --no-install-recommends $(LIBRARIES); }; \
+	fi
+
+# Debian and Ubuntu package Python's ensurepip separately.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { $(APT_INSTALL) python3-venv; }
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.demo-ready: pyproject.toml requirements-dev.txt | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet $(shell grep '^torch==' requirements-dev.txt) -e .
+	@touch $@
+
+$(VENV)/.test-ready: pyproject.toml requirements-dev.txt | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet -r requirements-dev.txt
+	@touch $@
