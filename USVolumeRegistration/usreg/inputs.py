@@ -3,7 +3,7 @@
 import sys
 from dataclasses import replace
 from os import PathLike
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
 
@@ -64,7 +64,7 @@ def as_matrix(initial: MatrixSource) -> np.ndarray:
     elif _is_sitk(initial, "Transform"):
         from usreg.itk_bridge import matrix_from_transform
 
-        initial = matrix_from_transform(initial, name)
+        initial = matrix_from_transform(cast("sitk.Transform", initial), name)
     try:
         matrix = np.array(initial, dtype=np.float64)
     except (TypeError, ValueError):

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import usreg
-from usreg.errors import InputError
+from usreg.backend import CPU
 from usreg.files import atomic_write
 from usreg.result import Registration
 from usreg.volume import Volume
+from usreg.weights import SHIPPED, load_descriptor
 
 
 class Records:
@@ -18,13 +19,9 @@ class Records:
     def __init__(self, folder: Path, options: dict[str, Any]) -> None:
         self._folder = folder / ".usreg-records"
         self._settings = hashlib.sha256(repr(sorted({**options, "weights": None}.items())).encode())
-        package = Path(usreg.__file__).parent
-        weights = [options["weights"]] if options["weights"] else sorted(package.glob("weights/*.safetensors"))
-        for path in weights:
-            try:
-                self._settings.update(path.read_bytes())
-            except OSError as error:
-                raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+        weights = options["weights"] or SHIPPED
+        load_descriptor(weights, CPU)  # bad weights stop the run here, and do not fail each pair
+        self._settings.update(weights.read_bytes())
         self._settings.update(usreg.__version__.encode())
 
     def fingerprint(self, *volumes: Volume) -> str:

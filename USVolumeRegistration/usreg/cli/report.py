@@ -41,11 +41,12 @@ def print_error(message: str) -> None:
 @contextmanager
 def native_stderr_muted() -> Iterator[None]:
     """Keep Python's stderr, and drop what ITK's C++ readers print straight to the process's before they raise."""
-    if sys.stderr is None or sys.stderr is not sys.__stderr__:  # a host such as Slicer owns the streams
+    stream = sys.__stderr__
+    if stream is None or sys.stderr is not stream:  # a host such as Slicer owns the streams
         yield
         return
-    sys.stderr.flush()
-    console = os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace")
+    stream.flush()
+    console = os.fdopen(os.dup(2), "w", 1, stream.encoding, "backslashreplace")
     with console, Path(os.devnull).open("w") as nowhere, redirect_stderr(console):
         os.dup2(nowhere.fileno(), 2)
         try:

@@ -35,7 +35,8 @@ def read_dicom(path: Path, name: str) -> Stored:
         what = "the folder holds no DICOM files" if path.is_dir() else "it is not in a known format"
         raise InputError(f"{name}: {what}; expected {', '.join(IMAGE_READERS)} or DICOM")
     with _faults_as_input_errors(name):
-        datasets = [pydicom.dcmread(file, defer_size=1024) for file in files if file.name.upper() != "DICOMDIR"]
+        images = (file for file in files if file.name.upper() != "DICOMDIR")
+        datasets: list[Dataset] = [pydicom.dcmread(file, defer_size=1024) for file in images]
         return _read_file(datasets[0], name) if len(datasets) == 1 else _read_series(datasets, name)
 
 
@@ -43,7 +44,7 @@ def read_dicom(path: Path, name: str) -> Stored:
 def _faults_as_input_errors(name: str) -> Iterator[None]:
     """The libraries' errors and warnings quote header values, which may identify a patient."""
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), pydicom.config.disable_value_validation():
             warnings.filterwarnings("ignore", module="pydicom")
             yield
     except InputError:

@@ -7,7 +7,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from usreg.errors import InputError
-from usreg.files import nifti
+from usreg.files import metaimage, nifti
 from usreg.files.stored import DAMAGED, Stored, grey_from_colour
 from usreg.itk_bridge import affine_from_image, frames_from_image, is_grey_as_colour
 from usreg.limits import check_size
@@ -33,13 +33,18 @@ def read_itk_image(path: Path, image_io: str, name: str) -> Stored:
 
     header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
     frames = frames_from_image(image)
+    if image_io == "MetaImageIO" and not metaimage.is_intact(path, frames.nbytes):
+        raise InputError(f"{name}: {DAMAGED}")
     if _is_colour(image, header, frames):
         channels = image.GetNumberOfComponentsPerPixel()
         frames = grey_from_colour(frames.reshape(channels, -1, *frames.shape[1:]), name)
     # ITK puts 1 mm in place of a spacing that a NRRD header leaves out.
     bare = image_io == "NrrdImageIO" and not {"NRRD_space", "NRRD_kinds[0]"} & header.keys()
     missing = "the header states no voxel spacing" if bare and set(image.GetSpacing()) == {1.0} else ""
-    return Stored(frames, affine_from_image(image), _times(image, header, len(frames)), missing)
+    affine = nifti.skewed_affine(header)
+    return Stored(
+        frames, affine_from_image(image) if affine is None else affine, _times(image, header, len(frames)), missing
+    )
 
 
 def _check_claimed_size(reader: sitk.ImageFileReader, name: str) -> None:

@@ -16,12 +16,12 @@ from usreg.errors import InputError
 from usreg.files.stored import DAMAGED
 
 _PERMISSIVE = "ITK_NIFTI_SFORM_PERMISSIVE"
-_LARGEST_ROUNDING = 0.02  # the cosine between two axes
+_MILLIMETRES = {1: 1000.0, 3: 0.001}  # in the units that xyzt_units can name besides millimetres
 
 
 @contextmanager
 def opened(reader: sitk.ImageFileReader, name: str) -> Iterator[None]:
-    """Read the header, and for the length of the block let ITK square a direction that rounding has skewed."""
+    """Read the header, and for the length of the block let ITK accept a direction that is skewed."""
     file_name = reader.GetFileName()
     ending = file_name[file_name.lower().rindex(".nii") :]
     if not (ending.islower() or ending.isupper()):
@@ -33,7 +33,6 @@ def opened(reader: sitk.ImageFileReader, name: str) -> Iterator[None]:
             raise
         with _permissive():
             reader.ReadImageInformation()
-            _check_only_rounded(reader, name)
             yield
     else:
         yield
@@ -49,6 +48,14 @@ def read_whole(reader: sitk.ImageFileReader, name: str) -> sitk.Image:
     if length.result() < float(header("vox_offset")) + values * int(header("bitpix")) // 8:
         raise InputError(f"{name}: {DAMAGED}")
     return image
+
+
+def skewed_affine(header: dict[str, str]) -> np.ndarray | None:
+    """The file's own voxel_to_world (NIfTI is RAS), if ITK has squared it: ITK's squared direction is transposed."""
+    if header.get("ITK_sform_corrected") != "YES":
+        return None
+    rows = np.array([header[f"srow_{axis}"].split() for axis in "xyz"], dtype=np.float64)
+    return np.vstack([rows * _MILLIMETRES.get(int(header["xyzt_units"]) & 0x07, 1.0), [0, 0, 0, 1]])
 
 
 def _length(path: Path) -> int:
@@ -75,10 +82,3 @@ def _permissive() -> Iterator[None]:
         del os.environ[_PERMISSIVE]
         if before is not None:
             os.environ[_PERMISSIVE] = before
-
-
-def _check_only_rounded(reader: sitk.ImageFileReader, name: str) -> None:
-    axes = np.array([reader.GetMetaData(f"srow_{row}").split()[:3] for row in "xyz"], dtype=np.float64)
-    axes /= np.linalg.norm(axes, axis=0)
-    if not np.abs(axes.T @ axes - np.eye(3)).max() <= _LARGEST_ROUNDING:
-        raise InputError(f"{name}: its axes are not at right angles, which ITK cannot read from NIfTI; save it as NRRD")

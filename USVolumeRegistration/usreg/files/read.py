@@ -72,5 +72,7 @@ def _read(path: Path, name: str) -> Stored:
 def _checked_spacing(spacing: ArrayLike, name: str) -> np.ndarray:
     values = np.ravel(spacing)
     if values.dtype.kind not in "iuf" or len(values) not in (1, 3) or not (np.isfinite(values) & (values > 0)).all():
-        raise InputError(f"{name}: the spacing must be one or three positive numbers of millimetres, got {spacing}")
+        raise InputError(
+            f"{name}: the spacing must be one or three positive numbers of millimetres, got {values.tolist()}"
+        )
     return values

@@ -1,6 +1,5 @@
 """ITK transform files, which Slicer reads and writes too."""
 
-import shutil
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,13 +16,19 @@ from usreg.itk_bridge import matrix_from_transform, transform_from_matrix
 def read_transform(path: str | PathLike[str]) -> np.ndarray:
     """moving_to_fixed (4x4, RAS, mm) from a file that holds a linear transform."""
     ending = require_extension(path, TRANSFORMS)
+    damaged = InputError(f"{path}: it is not an ITK transform file, or is damaged")
     try:
-        with TemporaryDirectory() as folder:  # ITK knows the extensions in lower case only
-            transform = sitk.ReadTransform(str(shutil.copyfile(path, Path(folder, f"transform{ending}"))))
+        contents = Path(path).read_bytes()
+        if ending in (".tfm", ".txt") and b"FixedParameters" not in contents:  # cut short, ITK reads it as the identity
+            raise damaged
+        with TemporaryDirectory() as folder:
+            copy = Path(folder, f"transform{ending}")  # ITK knows the extensions in lower case only
+            copy.write_bytes(contents)
+            transform = sitk.ReadTransform(str(copy))
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
     except RuntimeError:
-        raise InputError(f"{path}: it is not an ITK transform file, or is damaged") from None
+        raise damaged from None
     return matrix_from_transform(transform, str(path))
 
 

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from Testing.engine.samples import oblique_volume, rigid
+from usreg import InputError
+from usreg.files import atomic_write, check_outputs, read_transform, write_transform, write_volume
+
+
+@pytest.mark.parametrize("name", ["a.tfm", "a.txt", "a.h5", "a.mat", "Før etter.TFM"])
+def test_a_transform_comes_back(tmp_path, name):
+    write_transform(rigid(), tmp_path / name)
+    np.testing.assert_allclose(read_transform(tmp_path / name), rigid(), atol=1e-12)
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def test_the_file_takes_a_fixed_point_to_its_moving_point_in_lps(tmp_path):
+    write_transform(rigid((0, 0, 0), (1, 2, 3)), tmp_path / "a.tfm")
+    assert sitk.ReadTransform(str(tmp_path / "a.tfm")).TransformPoint((0, 0, 0)) == (1, 2, -3)
+
+
+@pytest.mark.parametrize("cut", [0, 30, 60, 150])
+def test_a_truncated_transform_is_refused(tmp_path, cut):
+    path = tmp_path / "a.tfm"
+    write_transform(rigid(), path)
+    path.write_bytes(path.read_bytes()[:cut])
+    with pytest.raises(InputError, match="damaged"):
+        read_transform(path)
+
+
+def test_unknown_extensions_are_refused(tmp_path):
+    with pytest.raises(InputError, match=r"must end in \.tfm"):
+        write_transform(rigid(), tmp_path / "a.json")
+    with pytest.raises(InputError, match=r"must end in \.nrrd"):
+        write_volume(oblique_volume(), tmp_path / "a.mhd")
+
+
+def test_a_failed_write_leaves_the_earlier_file_and_nothing_else(tmp_path):
+    path = tmp_path / "a.tfm"
+    path.write_text("earlier")
+    with pytest.raises(InputError, match="cannot be written: No space"), atomic_write(path) as scratch:
+        scratch.write_text("half")
+        raise OSError(28, "No space left on device")
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"a.tfm": "earlier"}
+
+
+def test_outputs_never_replace_inputs(tmp_path):
+    series, volume, link = tmp_path / "series", tmp_path / "a.nrrd", tmp_path / "link.nrrd"
+    series.mkdir()
+    for path in (volume, series / "1.dcm"):
+        path.touch()
+    link.symlink_to(volume)
+    for output in (volume, link, series / "../a.nrrd", series / "1.dcm"):
+        with pytest.raises(InputError, match="it is an input"):
+            check_outputs([output], [volume, series])
+    with pytest.raises(InputError, match="two outputs"):
+        check_outputs([tmp_path / "b.nrrd", series / "../b.nrrd"], [volume])
