@@ -1,4 +1,11 @@
 """The choices that every interface offers, importable without torch."""
 
+from usreg.errors import InputError
+
 FILTERS = ("bilateral", "nlm", "none")
 DEVICES = ("auto", "cpu", "cuda")
+
+
+def check_filter(name: str) -> None:
+    if name not in FILTERS:
+        raise InputError(f"filter must be one of {', '.join(FILTERS)}, got {name!r}")

@@ -1,0 +1,74 @@
+"""Choosing a device, and moving arrays between numpy and torch.
+
+torch's own numpy bridge is not used: it fails where torch 2.2 meets numpy 2, as in Slicer on macOS.
+"""
+
+import warnings
+from collections.abc import Callable
+from functools import cache
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from usreg.errors import InputError
+from usreg.options import DEVICES
+
+T = TypeVar("T")
+CPU = torch.device("cpu")
+
+
+def to_tensor(array: np.ndarray, device: torch.device = CPU) -> Tensor:
+    """The array on `device`. On the CPU the two share memory, so the tensor must not be written to."""
+    array = np.ascontiguousarray(array)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given buffer is not writable")
+        flat = torch.frombuffer(array.data, dtype=getattr(torch, array.dtype.name))
+    return flat.view(array.shape).to(device, non_blocking=True)
+
+
+def to_floats(array: np.ndarray, device: torch.device = CPU) -> Tensor:
+    return to_tensor(np.asarray(array, dtype=np.float32), device)
+
+
+def to_array(tensor: Tensor) -> np.ndarray:
+    return np.from_dlpack(tensor.detach().cpu().contiguous())
+
+
+@cache
+def cuda_fault() -> str | None:
+    """Why CUDA cannot be used, or None. A card can be "available" and yet have no kernels in this torch."""
+    if not torch.cuda.is_available():
+        return "no CUDA GPU is available"
+    try:
+        torch.ones(2, device="cuda").sum().item()
+    except RuntimeError:
+        return "this PyTorch cannot run on this GPU"
+    return None
+
+
+@cache
+def fast_dtype(device: torch.device) -> torch.dtype:
+    """bfloat16 where the hardware multiplies it natively; elsewhere it is slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.get_device_capability(device)[0] >= 8
+    else:
+        native = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
+    return torch.bfloat16 if native else torch.float32
+
+
+def run_on(device: str, job: Callable[[torch.device], T]) -> tuple[T, str]:
+    """Run `job` on the GPU if that is wanted and works, else on the CPU. Also returns where, and why."""
+    if device not in DEVICES:
+        raise InputError(f"device must be one of {', '.join(DEVICES)}, got {device!r}")
+    with torch.no_grad():
+        if device == "cpu" or (device == "auto" and not torch.cuda.is_available()):
+            return job(CPU), "cpu"
+        fault = cuda_fault()
+        if fault is None:
+            try:
+                return job(torch.device("cuda", torch.cuda.current_device())), "cuda"
+            except torch.cuda.OutOfMemoryError:
+                fault = "the GPU ran out of memory"
+        return job(CPU), f"cpu ({fault})"

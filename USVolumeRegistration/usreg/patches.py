@@ -1,0 +1,115 @@
+"""Comparing two volumes patch by patch.
+
+Each patch has its own gain and offset, taken over just the points that lie in both sectors. Depth gain, shadows and
+the sector's rim, which all move with the probe, therefore pull the pose nowhere.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from usreg import rigid
+from usreg.grids import lattice, pick, sample
+
+FLAT = 0.05
+"""Added to each point's variance, in grey levels squared, so that a flat patch correlates with nothing."""
+
+
+class Image(NamedTuple):
+    """(B, 1, D, H, W) grey levels, NaN outside the sector and in a border; a voxel is `step` working voxels wide."""
+
+    grey: Tensor
+    step: int
+
+    @classmethod
+    def of(cls, grey: Tensor, inside: Tensor, step: int) -> "Image":
+        return cls(pad(grey.where(inside, torch.nan), (1,) * 6, value=torch.nan)[:, None], step)
+
+    def at(self, points: Tensor) -> Tensor:
+        """(B, n, 3) -> (B, n). An image whose batch is 1 serves every B."""
+        return sample(self.grey.expand(len(points), -1, -1, -1, -1), points, self.step, beyond="border")[:, 0]
+
+
+class Patches(NamedTuple):
+    """P cubes of n points, taken at every second voxel."""
+
+    points: Tensor
+    """(B, P, n, 3)"""
+    basis: Tensor
+    """(B, P, 8, n): 1, the grey level, and its derivatives by a twist. All 0 at a point outside the sector."""
+
+
+class Comparison(NamedTuple):
+    """For each of (B, P) patches: the least-squares problem of the twist that would fit it best."""
+
+    count: Tensor
+    correlation: Tensor
+    gradient: Tensor
+    """(B, P, 6)"""
+    hessian: Tensor
+    """(B, P, 6, 6)"""
+    seen: Tensor
+    """(B, P, n): the other volume at the patch's points, NaN outside either sector."""
+
+
+def choose_patches(image: Image, side: int, count: int) -> Patches:
+    """The `count` tiles of `side`³ points that hold the strongest edges."""
+    grey = image.grey[:, 0]
+    before, at, after = slice(0, -2, 2), slice(1, -1, 2), slice(2, None, 2)
+    slopes = [
+        grey[:, at, at, after] - grey[:, at, at, before],
+        grey[:, at, after, at] - grey[:, at, before, at],
+        grey[:, after, at, at] - grey[:, before, at, at],
+    ]
+    fields = _tiles(torch.stack([grey[:, at, at, at], *slopes], 1), side)
+    energy = fields[:, :, 1:].square().sum(2).nan_to_num_(0).sqrt_().sum(-1)
+    best = energy.topk(min(count, energy.shape[1])).indices
+    fields = pick(fields, best)
+
+    grid = lattice(slopes[0].shape[1:], 2 * image.step, grey.device) - image.step / 2
+    points = _tiles(grid.permute(3, 0, 1, 2)[None], side, 0.0)[0][best]
+    slope = fields[:, :, 1:] / (2 * image.step)
+    value = fields[:, :, :1]
+    valid = fields.sum(2, keepdim=True).isnan().logical_not_()
+    basis = torch.cat(
+        [valid, value - value.nanmean(-1, keepdim=True), torch.linalg.cross(points, slope, dim=2), slope], 2
+    )
+    return Patches(points.mT.contiguous(), basis.nan_to_num_(0).mul_(valid))
+
+
+def compare(patches: Patches, image: Image, poses: Tensor) -> Comparison:
+    """Compare each patch with `image` where the (B, 4, 4) poses put it."""
+    seen = image.at(rigid.apply(poses, patches.points.flatten(1, 2))).unflatten(1, patches.points.shape[1:3])
+    valid = (seen * 0).add_(patches.basis[:, :, 0]).nan_to_num_(0)[:, :, None]
+    rows = torch.cat([patches.basis.expand(len(poses), -1, -1, -1), seen.nan_to_num(0)[:, :, None]], 2).mul_(valid)
+    sums = rows @ rows.mT
+    count = sums[..., 0, 0]
+    centred = _without_first(sums, count + 1e-6)
+    own, other = (centred[..., i, i].clamp(min=0) + FLAT * count + 1e-3 for i in (0, -1))
+    scale = (own * other).rsqrt()
+    rest = _without_first(centred, own)
+    correlation = centred[..., 0, -1] * scale
+    return Comparison(
+        count,
+        correlation,
+        rest[..., :6, 6] * scale[..., None],
+        rest[..., :6, :6] / own[..., None, None],
+        seen / valid[:, :, 0],
+    )
+
+
+def _without_first(sums: Tensor, pivot: Tensor) -> Tensor:
+    """The products of the other rows, once the first row is regressed out of them."""
+    return torch.addcmul(sums[..., 1:, 1:], sums[..., 1:, :1], sums[..., :1, 1:] / pivot[..., None, None], value=-1)
+
+
+def _tiles(fields: Tensor, side: int, fill: float = torch.nan) -> Tensor:
+    """(B, C, D, H, W) -> (B, tiles, C, side³)."""
+    missing = [-length % side for length in fields.shape[:1:-1]]
+    if any(missing):
+        fields = pad(fields, [part for gap in missing for part in (gap // 2, gap - gap // 2)], value=fill)
+    batch, channels, depth, height, width = fields.shape
+    cubes = fields.reshape(batch, channels, depth // side, side, height // side, side, width // side, side)
+    return cubes.permute(0, 2, 4, 6, 1, 3, 5, 7).reshape(batch, -1, channels, side**3)

@@ -1,0 +1,56 @@
+"""Batched rigid motions as (..., 4, 4) tensors that act on column vectors (x, y, z, 1)."""
+
+from functools import cache
+
+import torch
+from torch import Tensor
+
+
+@cache
+def identity(size: int, device: torch.device) -> Tensor:
+    return torch.eye(size, device=device)
+
+
+@cache
+def _cross_basis(device: torch.device) -> Tensor:
+    axes = torch.eye(3)
+    return torch.linalg.cross(axes[:, None], axes[None]).mT.reshape(3, 9).to(device)
+
+
+def cross_matrix(vector: Tensor) -> Tensor:
+    """(..., 3) -> (..., 3, 3), so that `cross_matrix(a) @ b` is a × b."""
+    return (vector @ _cross_basis(vector.device)).unflatten(-1, (3, 3))
+
+
+def rotation_from_quaternion(quaternion: Tensor) -> Tensor:
+    """(..., 4) as (w, x, y, z), of any length -> (..., 3, 3)."""
+    unit = torch.nn.functional.normalize(quaternion, dim=-1)
+    cross = cross_matrix(unit[..., 1:])
+    return identity(3, unit.device) + 2 * (unit[..., :1, None] * cross + cross @ cross)
+
+
+def compose(rotation: Tensor, shift: Tensor) -> Tensor:
+    """(..., 3, 3) and (..., 3) -> the motion that rotates, then shifts."""
+    last_row = identity(4, shift.device)[3:].expand(*shift.shape[:-1], 1, 4)
+    return torch.cat([torch.cat([rotation, shift[..., None]], -1), last_row], -2)
+
+
+def from_twist(twist: Tensor) -> Tensor:
+    """(..., 6), a small rotation vector in radians and a shift -> an exactly rigid motion."""
+    quaternion = torch.nn.functional.pad(twist[..., :3], (1, 0), value=2.0)
+    return compose(rotation_from_quaternion(quaternion), twist[..., 3:])
+
+
+def invert(motion: Tensor) -> Tensor:
+    back = motion[..., :3, :3].mT
+    return compose(back, -(back @ motion[..., :3, 3:])[..., 0])
+
+
+def apply(motion: Tensor, points: Tensor) -> Tensor:
+    """(..., 4, 4) applied to (..., n, 3)."""
+    return points @ motion[..., :3, :3].mT + motion[..., None, :3, 3]
+
+
+def embed(motion: Tensor, radius: float) -> Tensor:
+    """(..., 4, 4) -> (..., 12), where distance is the RMS gap between two motions over a ball of `radius`."""
+    return torch.cat([motion[..., :3, :3].flatten(-2) * (radius / 5**0.5), motion[..., :3, 3]], -1)

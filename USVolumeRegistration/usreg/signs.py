@@ -1,0 +1,85 @@
+"""Measurements that say whether a pose is right. They are taken on the device and read by the verdict."""
+
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from usreg import rigid
+from usreg.patches import Comparison, Patches
+from usreg.refinement import normal_equations, similarity, support, weights
+
+
+def image_signs(
+    patches: Patches, comparison: Comparison, poses: Tensor, inside: Tensor, radius: float
+) -> dict[str, Tensor]:
+    """From the two directions' (2, 4, 4) poses and their last comparison. Lengths are working voxels.
+
+    `inside` is (2, n, 4): points of each grid, and whether they lie in its sector.
+    """
+    weight, share = weights(comparison), support(comparison)
+    hessian = normal_equations(comparison)[0]
+    metric = _twist_metric(inside[..., :3], inside[..., 3])
+
+    # The scatter of the patches' own pulls gives the pose's covariance, whatever its cause: noise or deformation.
+    pulls = torch.linalg.solve_ex(hessian, (weight[..., None] * comparison.gradient).mT).result
+    scatter = ((metric @ pulls) * pulls).sum((1, 2)).mean().sqrt()
+
+    # How far each patch would move by itself, across its edges.
+    stiffness = comparison.hessian[..., 3:, 3:].diagonal(dim1=-2, dim2=-1).sum(-1)
+    slip = (
+        comparison.gradient[..., 3:].square().sum(-1)
+        / (stiffness * comparison.correlation.clamp(min=0.3) + 1e-6).square()
+    )
+    sure = share * comparison.correlation.clamp(min=0).square()
+    misfit = ((sure * slip).sum() / sure.sum().clamp(min=1e-3)).sqrt()
+
+    strong = len(share[0]) // 3
+    loop = rigid.embed(poses[0] @ poses[1] - rigid.identity(4, poses.device), radius).norm()
+    return {
+        "similarity": similarity(comparison).mean(),
+        "edge_similarity": (share * comparison.correlation)[:, :strong].sum() / share[:, :strong].sum().clamp(min=1),
+        "contradiction": (share * (comparison.correlation < 0.3))[:, :strong].sum()
+        / share[:, :strong].sum().clamp(min=1),
+        "fitting_patches": (share * (comparison.correlation * 4 - 2).clamp(0, 1)).sum() / (2 * patches.points.shape[2]),
+        "scatter": scatter,
+        "misfit": misfit,
+        "disagreement": loop,
+        "constraint": _constraint(patches, comparison, weight),
+    }
+
+
+def _twist_metric(points: Tensor, weight: Tensor) -> Tensor:
+    """(B, 6, 6): the mean squared distance by which a twist moves the weighted (B, n, 3) points."""
+    weight = weight[:, None] / weight.sum(1)[:, None, None].clamp(min=1e-6)
+    mean, moments = rigid.cross_matrix((weight @ points)[:, 0]), (points.mT * weight) @ points
+    eye = rigid.identity(3, points.device).expand_as(moments)
+    inertia = (moments * eye).sum((1, 2), keepdim=True) * eye - moments
+    return torch.cat([torch.cat([inertia, mean], 2), torch.cat([-mean, eye], 2)], 1)
+
+
+def _constraint(patches: Patches, comparison: Comparison, weight: Tensor) -> Tensor:
+    """(2, 2, 6, 6): for each direction, the stiffness from edges that both volumes show, and from all edges.
+
+    Speckle makes every direction look stiff in one volume. It differs between the two, so it drops out of the
+    product of their gradients, and a direction that only speckle holds shows as a small ratio of the two matrices.
+    """
+    differences = _cube_differences(round(patches.points.shape[2] ** (1 / 3)), weight.device)
+    valid = comparison.seen.isnan().logical_not_().float()
+    whole = (valid @ differences[3] > 0.99)[:, :, None, None]
+    grey = torch.stack([patches.basis[:, :, 1], comparison.seen.nan_to_num(0)], 2)
+    slopes = (grey @ differences[:3].transpose(0, 1).flatten(1)).unflatten(-1, (3, -1)) * whole
+    slopes = slopes * (slopes.square().sum((3, 4), keepdim=True) + 1e-3).rsqrt() * weight.sqrt()[:, :, None, None, None]
+    centres = (patches.points.mT @ differences[3])[:, :, None].expand_as(slopes)
+    own, other = torch.cat([torch.linalg.cross(centres, slopes, dim=3), slopes], 3).permute(2, 0, 3, 1, 4).flatten(3)
+    shared = own @ other.mT
+    return torch.stack([shared + shared.mT, own @ own.mT + other @ other.mT], 1)
+
+
+@cache
+def _cube_differences(side: int, device: torch.device) -> Tensor:
+    """(4, side³, (side - 1)³): a patch to its slopes along x, y and z, and its mean, over each cube of 8 points."""
+    eye = torch.eye(side)
+    mean, slope = (eye[:, 1:] + eye[:, :-1]) / 2, eye[:, 1:] - eye[:, :-1]
+    axes = [(mean, mean, slope), (mean, slope, mean), (slope, mean, mean), (mean, mean, mean)]
+    return torch.stack([torch.kron(z, torch.kron(y, x)) for z, y, x in axes]).to(device)

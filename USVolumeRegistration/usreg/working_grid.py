@@ -1,0 +1,107 @@
+"""Bringing volumes of any size, spacing and direction onto like grids: isotropic, right-handed, of one shape.
+
+The working grid's voxel is the unit of length in the rest of the pipeline, and its centre is the origin.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from usreg import rigid
+from usreg.backend import to_floats, to_tensor
+from usreg.errors import InputError
+from usreg.grids import along_axes, gaussian_rows, lattice, sample
+from usreg.sector import Survey, erode, fill_sector
+from usreg.volume import Volume
+
+SECTOR_VOXELS = 130_000
+"""Working voxels in a sector. Tying the scale to the sector, not to millimetres, keeps the cost constant."""
+MOST_VOXELS = 1_500_000
+SHAPE_MULTIPLE = 8
+SMOOTHING = 0.7
+RMS_GREY = 90.0
+"""Every sector is scaled to this level, so that gain and data type make no difference."""
+COVERED = 0.75
+
+
+@dataclass(frozen=True)
+class Layout:
+    shape: tuple[int, ...]
+    spacing_mm: float
+
+
+def plan(volumes: Sequence[Volume], surveys: Sequence[Survey], sector_voxels: int = SECTOR_VOXELS) -> Layout:
+    """One grid that holds any of the sectors."""
+    boxes = [(s.stop - s.start) * volume.spacing[::-1] for volume, s in zip(volumes, surveys, strict=True)]
+    extent = np.max(boxes, axis=0)
+    typical = np.exp(np.mean([np.log(s.cubic_mm) for s in surveys]))
+    spacing = max(typical / sector_voxels, extent.prod() / MOST_VOXELS) ** (1 / 3)
+    blocks = np.maximum(np.ceil(extent / spacing / SHAPE_MULTIPLE - 0.6), 2)  # the rim is eroded in any case
+    return Layout(tuple(int(n) * SHAPE_MULTIPLE for n in blocks), float(spacing))
+
+
+def grid_to_world(volume: Volume, found: Survey, layout: Layout) -> np.ndarray:
+    """4x4: working grid points to RAS mm. The grid follows the volume's axes, with x reversed if they are mirrored."""
+    left, _, right = np.linalg.svd(volume.voxel_to_world[:3, :3] / volume.spacing * _handedness(volume))
+    matrix = np.eye(4)
+    matrix[:3, :3] = left @ right * layout.spacing_mm
+    matrix[:, 3] = volume.voxel_to_world @ [*(found.start + found.stop - 1)[::-1] / 2, 1]
+    return matrix
+
+
+def resample(volume: Volume, found: Survey, layout: Layout, device: torch.device) -> Tensor:
+    """(2, D, H, W): grey level times coverage, and coverage, which is the share of a voxel inside the sector."""
+    steps = layout.spacing_mm / volume.spacing[::-1]
+    factors = np.clip(steps + 0.35, 1, np.minimum(100, (found.stop - found.start) // 2 + 1)).astype(int)
+    sums = _bin(to_tensor(volume.voxels[found.start[0] : found.stop[0]], device), found, factors)
+    inside = erode(fill_sector(sums > 0)).float()  # a bin on the rim is partly empty, and so too dark
+
+    matrices = []
+    axes = zip(
+        layout.shape, sums.shape, found.stop - found.start, steps * _handedness(volume)[::-1], factors, strict=True
+    )
+    for length, bins, voxels, step, factor in axes:
+        centres = ((np.arange(length) - (length - 1) / 2) * step + voxels / 2) / factor - 0.5
+        sigma = max(SMOOTHING * abs(step) / factor, 0.55)
+        matrices.append(to_floats(gaussian_rows(centres, bins, sigma), device))
+    sums *= RMS_GREY / found.rms_grey / factors.prod()
+    grid = along_axes(torch.stack([sums * inside, inside]), matrices)
+
+    axes_to_world = volume.voxel_to_world[:3, :3] / volume.spacing * _handedness(volume) * layout.spacing_mm
+    skew = np.linalg.solve(axes_to_world, grid_to_world(volume, found, layout)[:3, :3])
+    if abs(skew - np.eye(3)).max() > 1e-3:
+        points = lattice(layout.shape, 1, device).view(1, -1, 3) @ to_floats(skew.T, device)
+        grid = sample(grid[None], points).view_as(grid)
+    return grid
+
+
+def restrict(grid: Tensor, to_world: np.ndarray, mask: Volume) -> Tensor:
+    """A resampled volume without what lies outside the user's mask."""
+    to_mask = np.linalg.inv(mask.voxel_to_world) @ to_world
+    to_mask[:3, 3] -= (np.array(mask.voxels.shape[::-1]) - 1) / 2
+    points = rigid.apply(to_floats(to_mask, grid.device), lattice(grid.shape[1:], 1, grid.device).view(1, -1, 3))
+    wanted = to_tensor(mask.voxels != 0, grid.device).float()
+    grid = grid * sample(wanted[None, None], points, mode="nearest").view(grid.shape[1:])
+    if not (grid[1] > COVERED).any():
+        raise InputError(f"{mask.name}: the mask covers none of the ultrasound sector")
+    return grid
+
+
+def _handedness(volume: Volume) -> np.ndarray:
+    return np.array([np.sign(np.linalg.det(volume.voxel_to_world)), 1, 1])
+
+
+def _bin(slab: Tensor, found: Survey, factors: np.ndarray) -> Tensor:
+    """Sums over blocks of voxels, as float32. This is the only pass over the full-size volume."""
+    depth, height, width = (found.stop - found.start) // factors
+    k, j, i = factors.tolist()
+    _, top, left = found.start.tolist()
+    wide = torch.int16 if slab.dtype == torch.uint8 else torch.float32
+    sums = slab[: depth * k].unflatten(0, (depth, k)).sum(1, dtype=wide)
+    sums = sums[:, top : top + height * j].unflatten(1, (height, j))
+    sums = sums.sum(2, dtype=wide if 255 * k * j < 2**15 else torch.float32).float()
+    columns = (np.arange(sums.shape[2])[:, None] - left) // i == np.arange(width)
+    return sums @ to_floats(columns, slab.device)

@@ -1,0 +1,1 @@
+"""Training the networks of usreg. Run `python -m training --help`."""

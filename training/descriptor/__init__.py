@@ -1,0 +1,1 @@
+"""The default network, trained without labels on pairs of views of one scene."""

@@ -1,0 +1,102 @@
+"""Contrastive training: a patch must pick out its own place among all patches of the other view."""
+
+import copy
+import random
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.utils import fuse_conv_bn_eval
+
+from training.descriptor.scenes import Scenes
+from training.descriptor.views import draw_views
+from training.trainer import Settings, Task
+from usreg import rigid
+from usreg.grids import lattice, pick, sample
+from usreg.matching import CELL, TEMPERATURE, match
+from usreg.network import DescriptorNetwork, Layer, network_input
+from usreg.pipeline import QUICK, RADIUS, TOLERANCE, Levels, cells_inside, describe
+from usreg.procrustes import robust_poses
+from usreg.weights import PREPROCESSING, serialise
+
+QUERIES = 192
+VALIDATION_PAIRS = 96
+
+
+class DescriptorTask(Task):
+    network: DescriptorNetwork
+
+    def __init__(self, network: DescriptorNetwork, scenes: Scenes, held_out: Scenes, settings: Settings) -> None:
+        self.network = network.to(scenes.grey.device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        self.scenes, self.settings = scenes, settings
+        torch.manual_seed(settings.seed)
+        self.held_out = [draw_views(held_out, 1) for _ in range(VALIDATION_PAIRS)]
+
+    def optimiser(self) -> tuple[torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler]:
+        steps = self.settings.steps
+        optimiser = torch.optim.AdamW(
+            self.network.parameters(), self.settings.learning_rate, (0.9, 0.98), weight_decay=0.03, fused=True
+        )
+        return optimiser, torch.optim.lr_scheduler.LambdaLR(
+            optimiser, lambda step: min((step + 1) / (0.03 * steps), 1, (1 - step / steps) / 0.7)
+        )
+
+    def loss(self, network: nn.Module, step: int) -> Tensor:
+        pairs = self.settings.batch
+        with torch.no_grad():
+            views = draw_views(self.scenes, pairs)
+            sigma = random.choice((0, 0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.8))
+            channels = network_input(views.grey, views.inside, "bilateral" if sigma else "none", sigma)
+            inside = cells_inside(views.inside)
+            cells = lattice(inside.shape[1:], CELL, inside.device).view(1, -1, 3)
+            landed = rigid.apply(views.to_partner, cells)
+            other_inside = inside.roll(pairs, 0)
+            usable = inside.flatten(1) & (sample(other_inside[:, None].float(), landed, CELL)[:, 0] > 0.7)
+            chance, asked = (torch.rand_like(landed[..., 0]).add_(0.01) * usable).topk(QUERIES)
+            counted = chance > 0
+            corners, shares = _corners(pick(landed, asked), inside.shape[1])
+            shares = shares * pick(other_inside.flatten(1), corners)
+
+        descriptors, salience = network(channels)
+        own = pick(descriptors, asked) / TEMPERATURE
+        others = (descriptors * inside.flatten(1)[..., None]).roll(pairs, 0)
+        logits = own @ others.mT
+        right = (own[:, :, None] * pick(others, corners)).sum(-1) - logits.logsumexp(-1, keepdim=True)
+        # Naming any of the 8 cells around the true place is a match; sharing between them by nearness sharpens it.
+        found = (right + (shares + 1e-3).log()).logsumexp(-1)
+        nearness = (shares * right).sum(-1)
+        hit = right.detach().logsumexp(-1).exp().clamp(max=1)
+        confidence = binary_cross_entropy_with_logits(pick(salience, asked), hit, reduction="none")
+        return ((0.5 * confidence - 0.7 * found - 0.3 * nearness) * counted).sum() / counted.sum().clamp(min=1)
+
+    def validate(self) -> dict[str, float]:
+        """The error of the network and Procrustes alone, before any refinement."""
+        errors, inliers = [], []
+        for views in self.held_out:
+            levels = Levels(None, None, views.grey, views.inside)  # type: ignore[arg-type]
+            matches = match(describe(levels, self.network, "bilateral", 0.8), QUICK.queries, QUICK.matches)
+            pose = robust_poses(matches.fixed, matches.moving, TOLERANCE, QUICK.seeds, 1, RADIUS)[0]
+            errors.append(rigid.embed(pose - views.to_partner[0], RADIUS).norm() * views.spacing_mm[0])
+            inliers.append((rigid.apply(views.to_partner[0], matches.fixed) - matches.moving).norm(dim=1) < TOLERANCE)
+        return {
+            "error_mm": torch.stack(errors).median().item(),
+            "within_5_mm": (torch.stack(errors) < 5).float().mean().item(),
+            "right_matches": torch.stack(inliers).float().mean().item(),
+        }
+
+    def weights_file(self) -> bytes:
+        """Batch normalisation is folded into the convolutions."""
+        network = copy.deepcopy(self.network).eval()
+        for layer in network.modules():
+            if isinstance(layer, Layer) and isinstance(layer.norm, nn.BatchNorm3d):
+                layer.conv, layer.norm = fuse_conv_bn_eval(layer.conv, layer.norm), nn.Identity()
+        tensors = {name: tensor.half() for name, tensor in network.state_dict().items()}
+        return serialise(tensors, "descriptor", network.architecture, PREPROCESSING)
+
+
+def _corners(points: Tensor, side: int) -> tuple[Tensor, Tensor]:
+    """(B, n, 3) -> the 8 cells around each point, and their trilinear weights."""
+    position = (points / CELL + (side - 1) / 2).clamp(0, side - 1.001)[:, :, None]
+    corners = position.floor() + lattice((2, 2, 2), 1, points.device).view(8, 3) + 0.5
+    x, y, z = corners.long().unbind(-1)
+    return (z * side + y) * side + x, (1 - (corners - position).abs()).prod(-1)
