@@ -87,6 +87,12 @@ def test_a_sheared_nifti_keeps_its_shear(tmp_path):
     assert_same(read_volume(skewed_nifti(tmp_path / "a.nii", 0.2)), Volume(VOLUME.voxels, sheared))
 
 
+def test_a_header_key_that_is_not_utf_8(tmp_path):
+    path = written(tmp_path / "a.mha")
+    path.write_bytes(path.read_bytes().replace(b"DimSize", "Operatør = 1\nDimSize".encode("latin-1"), 1))
+    assert_same(read_volume(path))
+
+
 def test_a_missing_spacing_is_asked_for(tmp_path):
     path = write_nrrd(tmp_path / "a.nrrd", speckle())
     with pytest.raises(InputError, match=r"no voxel spacing.*--spacing"):

@@ -1,9 +1,11 @@
+import sys
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
 
 from Testing.engine.samples import oblique_volume, rigid
-from usreg import InputError
+from usreg import InputError, read_volume
 from usreg.files import atomic_write, check_outputs, read_transform, write_transform, write_volume
 
 
@@ -42,6 +44,32 @@ def test_a_failed_write_leaves_the_earlier_file_and_nothing_else(tmp_path):
         scratch.write_text("half")
         raise OSError(28, "No space left on device")
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"a.tfm": "earlier"}
+
+
+@pytest.mark.parametrize("name", ["a.nrrd", "a.nii", "a.nii.gz", "a.mha", "a.tfm", "a.mat"])
+def test_a_disk_that_fills_up_leaves_the_earlier_file(tmp_path, name):
+    resource = pytest.importorskip("resource")
+    path, limits = tmp_path / name, resource.getrlimit(resource.RLIMIT_FSIZE)
+    path.write_text("earlier")
+    write, what, room = (
+        (write_transform, rigid(), 100) if name in ("a.tfm", "a.mat") else (write_volume, oblique_volume(), 2000)
+    )
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        with pytest.raises(InputError, match=f"{name}: cannot be written"):
+            write(what, path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {name: "earlier"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there can a name be any bytes")
+def test_a_name_that_is_not_utf_8_is_refused(tmp_path):
+    path = tmp_path / "f\udcf8r.nrrd"
+    path.touch()
+    for use in (read_volume, lambda path: write_volume(oblique_volume(), path)):
+        with pytest.raises(InputError, match="not valid UTF-8"):
+            use(path)
 
 
 def test_outputs_never_replace_inputs(tmp_path):

@@ -1,12 +1,13 @@
 """Writing that never harms an earlier output or an input."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from usreg.errors import InputError
+from usreg.files.formats import check_name_for_itk
 
 
 @contextmanager
@@ -24,8 +25,19 @@ def atomic_write(path: str | PathLike[str]) -> Iterator[Path]:
             scratch.replace(path)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}") from None
-    except RuntimeError:  # how SimpleITK reports any failure
-        raise InputError(f"{path}: cannot be written; the disk may be full") from None
+
+
+def write_with_itk(path: str | PathLike[str], write: Callable[[str], None], is_whole: Callable[[Path], bool]) -> None:
+    """An atomic write that is read back first: on a full disk, several of ITK's writers stop short and say nothing."""
+    check_name_for_itk(path)
+    with atomic_write(path) as scratch:
+        try:
+            write(str(scratch))
+            whole = is_whole(scratch)
+        except (RuntimeError, InputError):
+            whole = False
+        if not whole:
+            raise InputError(f"{path}: cannot be written; the disk may be full")
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:

@@ -18,7 +18,8 @@ class Choice:
     spacing: str = ""
 
     def read(self) -> Volume:
-        if self.frame and not self.frame.isdecimal():
+        frame = self.frame.removesuffix(".0")  # pandas writes a column with empty cells as floats
+        if self.frame and not frame.isdecimal():
             raise InputError(f"{self.path}: the frame must be a whole number from 0, got {self.frame}")
         try:
             spacing = (
@@ -26,4 +27,4 @@ class Choice:
             )
         except ValueError:
             raise InputError(f"{self.path}: the spacing must be like 0.7 or 0.7x0.7x0.5, got {self.spacing}") from None
-        return read_volume(self.path, spacing, int(self.frame) if self.frame else None)
+        return read_volume(self.path, spacing, int(frame) if frame else None)

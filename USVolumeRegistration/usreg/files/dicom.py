@@ -15,7 +15,7 @@ from pydicom.misc import is_dicom
 
 from usreg.errors import InputError
 from usreg.files import dicom_geometry, dicom_vendors
-from usreg.files.formats import IMAGE_READERS
+from usreg.files.formats import IMAGE_READERS, check_name_for_itk
 from usreg.files.stored import DAMAGED, Stored, grey_from_colour
 from usreg.limits import check_size
 
@@ -98,6 +98,7 @@ def _pixels(dataset: Dataset, count: int, name: str) -> np.ndarray:
     """[image, row, column], rescaled. SimpleITK decodes them, because pydicom needs plug-ins for most compression."""
     _check_whole(dataset, count, name)
     del dataset.PixelData
+    check_name_for_itk(str(dataset.filename))
     pixels = sitk.GetArrayFromImage(sitk.ReadImage(str(dataset.filename), imageIO="GDCMImageIO"))
     channels = np.moveaxis(pixels.reshape(count, dataset.Rows, dataset.Columns, -1), -1, 0)
     return channels[0] if len(channels) == 1 else grey_from_colour(channels, name)

@@ -1,4 +1,4 @@
-"""File types, by extension in any letter case."""
+"""File names: the types that their extensions stand for, in any letter case."""
 
 from collections.abc import Iterable
 from os import PathLike
@@ -32,3 +32,11 @@ def require_extension(path: str | PathLike[str], known: tuple[str, ...]) -> str:
     if ending := extension(path, known):
         return ending
     raise InputError(f"{path}: the name must end in {' or '.join(known)}")
+
+
+def check_name_for_itk(path: str | PathLike[str]) -> None:
+    """SimpleITK aborts the whole process on a path whose bytes are not UTF-8."""
+    try:
+        str(path).encode()
+    except UnicodeEncodeError:
+        raise InputError(f"{path}: the path is not valid UTF-8, which ITK needs; rename it") from None

@@ -31,7 +31,7 @@ def read_itk_image(path: Path, image_io: str, name: str) -> Stored:
     except RuntimeError as error:
         raise InputError(f"{name}: {_cause(str(error), path)}") from None
 
-    header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys() if key.isascii()}
     frames = frames_from_image(image)
     if image_io == "MetaImageIO" and not metaimage.is_intact(path, frames.nbytes):
         raise InputError(f"{name}: {DAMAGED}")

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from usreg.errors import InputError
-from usreg.files.formats import IMAGE_READERS, extension
+from usreg.files.formats import IMAGE_READERS, check_name_for_itk, extension
 from usreg.files.itk_images import read_itk_image
 from usreg.files.sequence import Sequence
 from usreg.files.stored import Stored
@@ -52,6 +52,7 @@ def read_sequence(path: str | PathLike[str], spacing: ArrayLike | None = None) -
 
 
 def _read(path: Path, name: str) -> Stored:
+    check_name_for_itk(path)
     try:
         if not path.is_dir():
             path.open("rb").close()  # ITK reports a missing or unreadable file as a damaged one

@@ -8,7 +8,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from usreg.errors import InputError
-from usreg.files.atomic import atomic_write
+from usreg.files.atomic import write_with_itk
 from usreg.files.formats import TRANSFORMS, require_extension
 from usreg.itk_bridge import matrix_from_transform, transform_from_matrix
 
@@ -35,5 +35,8 @@ def read_transform(path: str | PathLike[str]) -> np.ndarray:
 def write_transform(moving_to_fixed: np.ndarray, path: str | PathLike[str]) -> None:
     """Write a 4x4 RAS matrix in ITK's convention."""
     require_extension(path, TRANSFORMS)
-    with atomic_write(path) as scratch:
-        sitk.WriteTransform(transform_from_matrix(moving_to_fixed), str(scratch))
+    write_with_itk(
+        path,
+        write=lambda name: sitk.WriteTransform(transform_from_matrix(moving_to_fixed), name),
+        is_whole=lambda written: np.allclose(read_transform(written), moving_to_fixed, atol=1e-6),
+    )
