@@ -1,17 +1,24 @@
 """The one training loop, on Accelerate: any device, mixed precision, torchrun, curves and resumption."""
 
-import json
+import time
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 from accelerate import Accelerator
-from accelerate.utils import set_seed
+from accelerate.utils import AutocastKwargs, GradScalerKwargs, broadcast_object_list, set_seed
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from training.run_folder import RunFolder
+from usreg.backend import CPU, cuda_fault, fast_dtype
 from usreg.errors import InputError
+
+CHECKPOINT_SECONDS = 60.0
+LOG_STEPS = 50
+"""Reading the loss makes the host wait for the GPU, so it is read this seldom."""
 
 
 @dataclass(frozen=True)
@@ -21,16 +28,26 @@ class Settings:
     network: str
     steps: int
     batch: int
+    """For each process."""
     learning_rate: float
     seed: int = 0
     mixed_precision: bool = True
     validations: int = 10
+    held_out: float = 0.2
+    """The share of the patients kept for validation."""
+    start: str = ""
+    """The weights file to start from, "shipped", or "" for random weights."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """What only this network understands."""
+    data: str = ""
+    """A fingerprint of the recordings, so that a run never resumes on others."""
 
 
 class Task(ABC):
     """A network, its data and its loss."""
 
     network: nn.Module
+    largest_gradient: float | None = 2.0
 
     @abstractmethod
     def optimiser(self) -> tuple[torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler]: ...
@@ -47,42 +64,76 @@ class Task(ABC):
     def weights_file(self) -> bytes: ...
 
 
+def make_accelerator(device: str, mixed_precision: bool, out: Path) -> Accelerator:
+    """Mixed precision is bfloat16 where the hardware has it, float16 on older GPUs, and off on older CPUs."""
+    if device == "cuda" and (fault := cuda_fault()):
+        raise InputError(f"--device cuda: {fault}")
+    on_cpu = device == "cpu" or not torch.cuda.is_available()
+    native = fast_dtype(CPU if on_cpu else torch.device("cuda")) == torch.bfloat16
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = mixed_precision
+    # Accelerate allows one precision in a process, so full precision is asked for through the handlers.
+    return Accelerator(
+        cpu=on_cpu,
+        mixed_precision="bf16" if native else "no" if on_cpu else "fp16",
+        kwargs_handlers=[AutocastKwargs(enabled=mixed_precision), GradScalerKwargs(enabled=mixed_precision)],
+        log_with="tensorboard",
+        project_dir=out,
+    )
+
+
 def train(task: Task, settings: Settings, accelerator: Accelerator, out: Path) -> list[dict[str, float]]:
     """Train, or go on from the checkpoint in `out`. Returns the validations, the first from before any step."""
     optimiser, schedule = task.optimiser()
     network, optimiser = accelerator.prepare(task.network, optimiser)
-    accelerator.register_for_checkpointing(schedule)
-    accelerator.init_trackers("curves")
-    config = out / "config.json"
-    if config.exists() and json.loads(config.read_text()) != asdict(settings):
-        raise InputError(f"{out}: holds a run with other settings; choose another folder")
-    if accelerator.is_main_process:
-        config.write_text(json.dumps(asdict(settings), indent=1))
+    parts = {"network": task.network, "optimiser": optimiser, "schedule": schedule}
+    if accelerator.scaler is not None:
+        parts["scaler"] = accelerator.scaler
+    folder, leads = RunFolder(out), accelerator.is_main_process
+    saved = broadcast_object_list([folder.open(asdict(settings)) if leads else None])[0]
+    done, history = (saved["step"], saved["history"]) if saved else (0, [])
+    if saved:
+        for name, part in parts.items():
+            part.load_state_dict(saved[name])
+        accelerator.print(f"resuming after step {done} of {settings.steps}")
+    accelerator.init_trackers("curves", init_kwargs={"tensorboard": {"purge_step": done + 1}})
 
-    def validate(step: int) -> dict[str, float]:
+    def validate(step: int) -> None:
         task.network.eval()
         with torch.no_grad():
             figures = task.validate()
         task.network.train()
         accelerator.log({f"validation/{name}": value for name, value in figures.items()}, step)
-        accelerator.print(f"step {step}:", ", ".join(f"{name} {value:.3f}" for name, value in figures.items()))
-        return {"step": step, **figures}
+        if leads:
+            tqdm.write(f"step {step}: " + ", ".join(f"{name} {value:.3f}" for name, value in figures.items()))
+        history.append({"step": step, **figures})
 
-    history = [validate(0)]
-    every = max(settings.steps // settings.validations, 1)
-    for step in tqdm(range(settings.steps), disable=None if accelerator.is_main_process else True):
+    if not saved:
+        validate(0)
+    every, last_saved = max(settings.steps // settings.validations, 1), time.monotonic()
+    parameters = list(task.network.parameters())
+    steps = range(done + 1, settings.steps + 1)
+    for step in tqdm(steps, total=settings.steps, initial=done, disable=None if leads else True):
         set_seed(hash((settings.seed, step, accelerator.process_index)) % 2**32)
-        loss = task.loss(network, step)
+        loss = task.loss(network, step - 1)
         accelerator.backward(loss)
-        accelerator.clip_grad_norm_(network.parameters(), 2.0)
+        if task.largest_gradient is not None:
+            accelerator.clip_grad_norm_(parameters, task.largest_gradient)
         optimiser.step()
         optimiser.zero_grad()
         schedule.step()
-        if step % 50 == 0:
-            accelerator.log({"loss": loss.item()}, step)
-        if (step + 1) % every == 0 or step + 1 == settings.steps:
-            history.append(validate(step + 1))
-            if accelerator.is_main_process:
-                (out / "weights.safetensors").write_bytes(task.weights_file())
+        if step % LOG_STEPS == 1:
+            accelerator.log({"loss": loss.item(), "learning_rate": schedule.get_last_lr()[0]}, step)
+
+        due = step % every == 0 or step == settings.steps
+        if due or (leads and time.monotonic() - last_saved > CHECKPOINT_SECONDS):
+            if not all(parameter.isfinite().all() for parameter in parameters):
+                raise InputError(f"training diverged by step {step}; start a new run with a lower --learning-rate")
+            if due:
+                validate(step)
+            if leads:
+                states = {name: part.state_dict() for name, part in parts.items()}
+                folder.save({"step": step, "history": history, **states}, task.weights_file())
+            last_saved = time.monotonic()
     accelerator.end_training()
     return history

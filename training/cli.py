@@ -1,0 +1,40 @@
+"""Train the networks of usreg on your own recordings, or on the simulator."""
+
+import argparse
+import sys
+
+from training.arguments import add_data_options, add_training_options
+from training.runs import prepare_command, train_command
+from usreg.cli.report import BAD_INPUT, INTERRUPTED, print_error
+from usreg.errors import InputError
+
+
+def main(argv: list[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    try:
+        args = _parser().parse_args(argv)
+        args.run(args)
+    except SystemExit as stop:  # argparse has printed the help, or the usage error
+        return int(stop.code or 0)
+    except InputError as error:
+        print_error(str(error))
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("interrupted; the same command resumes from the last checkpoint", file=sys.stderr)
+        return INTERRUPTED
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m training", description=__doc__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    train = commands.add_parser("train", help="train a network, and write weights.safetensors")
+    add_data_options(train)
+    add_training_options(train)
+    train.set_defaults(run=train_command)
+
+    prepare = commands.add_parser("prepare", help="only preprocess --data into --cache, to train on another machine")
+    add_data_options(prepare)
+    prepare.set_defaults(run=prepare_command)
+    return parser

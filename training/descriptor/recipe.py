@@ -1,0 +1,65 @@
+"""From settings and recordings to the task that trains the default network."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from training.descriptor.scenes import Source, make_scenes
+from training.descriptor.task import DescriptorTask
+from training.patients import Patient, Preprocessing, digest
+from training.trainer import Settings, Task
+from usreg import weights, working_grid
+from usreg.backend import CPU, to_floats
+from usreg.grids import blur
+from usreg.inputs import as_ultrasound
+from usreg.network import DescriptorNetwork
+from usreg.sector import survey
+from usreg.volume import Volume
+
+SECTOR_VOXELS = 90_000
+FRAMES = 6
+"""Taken from a sequence, evenly spread."""
+HELD_OUT_SCENES = 64
+
+
+def preprocessing(settings: Settings) -> Preprocessing:
+    ct_files = settings.options["ct_files"]
+
+    def run(path: Path) -> list[tuple[Tensor, float, bool]]:
+        from usreg.files import read_sequence
+
+        frames = read_sequence(path).frames
+        chosen = np.linspace(0, len(frames), min(len(frames), FRAMES), endpoint=False).astype(int)
+        return [(_ct if path.name in ct_files else _ultrasound)(frames[n]) for n in chosen]
+
+    return Preprocessing(f"descriptor-{digest((SECTOR_VOXELS, FRAMES, ct_files))[:8]}", run)
+
+
+def make_task(settings: Settings, training: list[Patient], held_out: list[Patient], device: torch.device) -> Task:
+    """Without held-out patients, validation is on simulated scenes."""
+    if settings.start:
+        network = weights.read_descriptor(weights.SHIPPED if settings.start == "shipped" else Path(settings.start))
+    else:
+        network = DescriptorNetwork(batch_norm=True)
+    count = min(settings.options["scenes"], settings.steps * settings.batch)
+    scenes = make_scenes(count, _sources(training), settings.options["simulated_share"], 2 * settings.seed, device)
+    unseen = make_scenes(min(count, HELD_OUT_SCENES), _sources(held_out), 0.0, 2 * settings.seed + 1, device)
+    return DescriptorTask(network, scenes, unseen, settings)
+
+
+def _sources(patients: list[Patient]) -> list[Source]:
+    return [Source(*frame) for patient in patients for recording in patient.recordings for frame in recording]
+
+
+def _ultrasound(frame: Volume) -> tuple[Tensor, float, bool]:
+    volume = as_ultrasound(frame, "recording")
+    found = survey(volume)
+    layout = working_grid.plan([volume], [found], SECTOR_VOXELS)
+    grey, coverage = working_grid.resample(volume, found, layout, CPU)
+    return (grey / coverage).where(coverage > 0.5, torch.nan).half(), layout.spacing_mm, False
+
+
+def _ct(volume: Volume) -> tuple[Tensor, float, bool]:
+    return blur(to_floats(volume.voxels), 0.7).half(), float(volume.spacing.mean()), True

@@ -1,0 +1,51 @@
+"""The networks that can be trained, and the presets that remake the shipped weights.
+
+A network is a module with two functions:
+    preprocessing(settings) -> Preprocessing
+    make_task(settings, training_patients, held_out_patients, device) -> Task
+Both lists of patients are empty where the simulator is the only source.
+"""
+
+from dataclasses import dataclass
+
+from training.trainer import Settings
+
+
+@dataclass(frozen=True)
+class Preset:
+    settings: Settings
+    files: tuple[str, ...] = ()
+    """The only recordings of `--data` to use, each one patient. Empty: every patient's folder."""
+
+
+NETWORKS = {
+    "descriptor": "training.descriptor.recipe",
+}
+
+_BRAINS = tuple(f"brain-us/resect-{n:02}.nii.gz" for n in range(1, 7))
+_CHESTS = tuple(f"lidc-idri-{n:04}.nii.gz" for n in range(1, 4))
+
+# Without --preset, a network takes the first of its presets here.
+PRESETS = {
+    "fine-tune": Preset(
+        Settings(
+            "descriptor",
+            steps=1000,
+            batch=8,
+            learning_rate=1e-4,
+            start="shipped",
+            options={"scenes": 400, "simulated_share": 0.5, "ct_files": []},
+        )
+    ),
+    "descriptor": Preset(
+        Settings(
+            "descriptor",
+            steps=20_000,
+            batch=32,
+            learning_rate=4e-3,
+            held_out=0.0,
+            options={"scenes": 3000, "simulated_share": 0.75, "ct_files": list(_CHESTS)},
+        ),
+        files=(*_BRAINS, *(f"ct/{name}" for name in _CHESTS)),
+    ),
+}

@@ -1,0 +1,66 @@
+"""The `prepare` and `train` commands."""
+
+import argparse
+import json
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+from accelerate import Accelerator
+from accelerate.utils import set_seed
+
+from training.arguments import chosen_preset
+from training.patients import Patient, digest, load_patients, split
+from training.presets import NETWORKS, Preset
+from training.run_folder import WEIGHTS
+from training.storage import write_bytes
+from training.trainer import Settings, Task, make_accelerator, train
+from usreg.errors import InputError
+
+
+def prepare_command(args: argparse.Namespace) -> None:
+    if args.data is None or args.cache is None:
+        raise InputError("prepare needs --data and --cache")
+    patients = patients_for(chosen_preset(args), args.data, args.cache)
+    print(f"{args.cache}: {sum(len(p.recordings) for p in patients)} recordings of {len(patients)} patients")
+
+
+def train_command(args: argparse.Namespace) -> None:
+    preset = chosen_preset(args)
+    accelerator = make_accelerator(args.device, preset.settings.mixed_precision, args.out)
+    patients = []
+    if args.data or args.cache:
+        with accelerator.main_process_first():
+            patients = patients_for(preset, args.data, args.cache or args.out / "cache")
+    elif preset.files:
+        accelerator.print("The shipped weights also saw real recordings: without --data these will differ from them.")
+    training, held_out = split(patients, preset.settings.held_out, preset.settings.seed)
+    accelerator.print(
+        f"Training the {preset.settings.network} network on {_source(training)}, validating on {_source(held_out)}, "
+        f"with {accelerator.num_processes} x {accelerator.device.type}"
+    )
+    train_on(preset.settings, training, held_out, accelerator, args.out)
+    accelerator.print(f"Weights: {args.out / WEIGHTS}")
+
+
+def patients_for(preset: Preset, data: Path | None, cache: Path) -> list[Patient]:
+    preprocessing = import_module(NETWORKS[preset.settings.network]).preprocessing(preset.settings)
+    return load_patients(data, cache, preprocessing, preset.files)
+
+
+def train_on(
+    settings: Settings, training: list[Patient], held_out: list[Patient], accelerator: Accelerator, out: Path
+) -> Task:
+    sides = {"training": training, "held_out": held_out}
+    settings = replace(settings, data=digest([[patient.fingerprint for patient in side] for side in sides.values()]))
+    set_seed(settings.seed)
+    task = import_module(NETWORKS[settings.network]).make_task(settings, training, held_out, accelerator.device)
+    train(task, settings, accelerator, out)
+    if accelerator.is_main_process:
+        names = {side: sorted(patient.name for patient in patients) for side, patients in sides.items()}
+        write_bytes(out / "split.json", json.dumps(names, indent=1).encode())
+    return task
+
+
+def _source(patients: list[Patient]) -> str:
+    return f"{len(patients)} patient{'s' * (len(patients) > 1)}" if patients else "the simulator"
