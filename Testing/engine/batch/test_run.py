@@ -1,0 +1,133 @@
+import csv
+import os
+import subprocess
+import sys
+from pathlib import Path
+from threading import Event
+
+import pytest
+
+import usreg
+from usreg.cli import main
+from usreg.files import read_transform, write_volume
+from usreg.files.choices import Choice
+
+pytestmark = pytest.mark.usefixtures("volumes")
+BATCH = ["batch", "pairs.csv", "-o", "out"]
+GOOD, SAME, NO_MATCH = "fixed.nrrd,moving.nrrd", "fixed.nrrd,fixed.nrrd", "fixed.nrrd,noise.nrrd"
+
+
+def write_list(*rows):
+    Path("pairs.csv").write_text("\n".join(["fixed,moving", *rows]))
+
+
+def results():
+    with Path("out/results.csv").open(encoding="utf-8", newline="") as stream:
+        return list(csv.DictReader(stream))
+
+
+def transforms():
+    return [path.name for path in Path("out").glob("*.tfm")]
+
+
+@pytest.fixture
+def before_each(monkeypatch):
+    """Run a function before each real registration, and get the list of moving volumes that were registered."""
+    register, names = usreg.register, []
+
+    def watch(action=lambda: None):
+        def watched(fixed, moving, **options):
+            action()
+            names.append(Path(moving.name).name)
+            return register(fixed, moving, **options)
+
+        monkeypatch.setattr(usreg, "register", watched)
+        return names
+
+    return watch
+
+
+def test_a_bad_row_costs_only_itself(simulated_pair, volumes, monkeypatch, capsys):
+    write_list("fixed.nrrd,absent.nrrd", "fixed.nrrd", NO_MATCH, GOOD)
+    with monkeypatch.context() as elsewhere:
+        elsewhere.chdir(volumes.parent)
+        assert main(["batch", str(volumes / "pairs.csv"), "-o", str(volumes / "out")]) == 2
+    rows = results()
+    assert [row["status"] for row in rows] == ["failed", "failed", "not trusted", "trusted"]
+    assert "absent.nrrd: cannot be read" in rows[0]["reason"]
+    assert "line 3: failed: the moving cell is empty" in capsys.readouterr().err
+    assert transforms() == [rows[3]["transform"]]
+    assert simulated_pair.error_mm(read_transform(Path("out", rows[3]["transform"]))) < 1
+
+
+def test_an_interrupted_run_resumes(before_each):
+    def interrupt_the_second():
+        if registered:
+            raise KeyboardInterrupt
+
+    write_list(GOOD, SAME)
+    registered = before_each(interrupt_the_second)
+    assert main(BATCH) == 130
+    before_each()
+    assert main(BATCH) == 0
+    assert registered == ["moving.nrrd", "fixed.nrrd"]
+    assert len(transforms()) == 2
+
+
+def test_no_stale_result_is_kept(simulated_pair, before_each):
+    write_list(GOOD)
+    registered = before_each()
+    assert main(BATCH) == main(BATCH) == 0
+    assert len(registered) == 1
+    assert main([*BATCH, "--filter", "none"]) == 0
+    assert len(registered) == 2
+
+    times = Path("moving.nrrd").stat()
+    write_volume(
+        usreg.Volume(usreg.read_volume("noise.nrrd").voxels, simulated_pair.moving.voxel_to_world), "moving.nrrd"
+    )
+    os.utime("moving.nrrd", ns=(times.st_atime_ns, times.st_mtime_ns))
+    assert main(BATCH) == 3
+    assert transforms() == []
+
+
+def test_the_next_pair_is_read_during_a_registration(before_each, monkeypatch):
+    write_list(SAME, GOOD)
+    read, second_is_read, overlapped = Choice.read, Event(), []
+
+    def noting(choice):
+        if choice.path.name == "moving.nrrd":
+            second_is_read.set()
+        return read(choice)
+
+    monkeypatch.setattr(Choice, "read", noting)
+    before_each(lambda: overlapped.append(second_is_read.wait(60)))
+    assert main(BATCH) == 0
+    assert overlapped == [True, True]
+
+
+def test_no_cell_runs_as_a_formula():
+    write_list('"=HYPERLINK(""x"")",+1', "-1+2,@SUM(A1)")
+    assert main(BATCH) == 2
+    assert [cell for row in results() for cell in row.values() if cell.startswith(("=", "+", "-", "@"))] == []
+    assert results()[0]["fixed"] == '\'=HYPERLINK("x")'
+
+
+def test_the_list_is_never_overwritten_and_bad_weights_stop_the_run(capsys):
+    write_list(GOOD, SAME)
+    Path("results.csv").write_text(Path("pairs.csv").read_text())
+    assert main(["batch", "results.csv", "-o", "."]) == main([*BATCH, "--weights", "noise.nrrd"]) == 2
+    assert len(capsys.readouterr().err.splitlines()) == 2
+    assert Path("results.csv").read_text() == Path("pairs.csv").read_text()
+    assert not Path("out").exists()
+
+
+def test_torchrun_ranks_share_the_list(simulated_pair):
+    write_list(SAME, GOOD, "moving.nrrd,moving.nrrd")
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    done = subprocess.run([*torchrun, "--nproc-per-node=2", "-m", "usreg", *BATCH], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "2/2" in done.stderr  # the first rank's progress
+    assert done.stdout.count("3 trusted, 0 not trusted, 0 failed\n") == 1
+    assert [row["line"] for row in results()] == ["2", "3", "4"]
+    assert simulated_pair.error_mm(read_transform(Path("out", results()[1]["transform"]))) < 1
