@@ -1,0 +1,36 @@
+"""Slicer's entry point. Slicer looks up the four classes here by name."""
+
+from typing import Any
+
+import slicer
+from slicer.i18n import tr as _
+from slicer.i18n import translate
+from slicer.ScriptedLoadableModule import ScriptedLoadableModule
+
+from USVolumeRegistrationLib.example import registerSampleData
+from USVolumeRegistrationLib.logic import USVolumeRegistrationLogic
+from USVolumeRegistrationLib.selftest import USVolumeRegistrationTest
+from USVolumeRegistrationLib.widget import USVolumeRegistrationWidget
+
+__all__ = [
+    "USVolumeRegistration",
+    "USVolumeRegistrationLogic",
+    "USVolumeRegistrationTest",
+    "USVolumeRegistrationWidget",
+]
+
+
+class USVolumeRegistration(ScriptedLoadableModule):
+    def __init__(self, parent: Any) -> None:
+        super().__init__(parent)
+        parent.title = _("US Volume Registration")
+        parent.categories = [translate("qSlicerAbstractCoreModule", "Registration")]
+        parent.dependencies = ["SampleData"]
+        parent.contributors = ["The USVolumeRegistration developers"]
+        parent.helpText = _(
+            "Keeps a CT fused with 3D ultrasound when the probe moves. Choose the ultrasound volume that the CT was "
+            "fused with as fixed and the new one as moving, then click Register. To try it, click Load example. "
+            "This is research software, not a medical device."
+        )
+        parent.acknowledgementText = ""
+        slicer.app.connect("startupCompleted()", registerSampleData)

@@ -1,0 +1,1 @@
+"""The Slicer side of USVolumeRegistration. The child process imports this package too, so it imports nothing."""
