@@ -1,0 +1,55 @@
+"""The real part: an MRML scene with the module logics and slice pipelines of a running Slicer."""
+
+import slicer
+import vtk
+from vtk.util.numpy_support import vtk_to_numpy
+
+VIEWS = {"Red": "Axial", "Green": "Coronal", "Yellow": "Sagittal"}
+VIEW_PIXELS = 360
+
+
+class DataModel:
+    def __init__(self, folder):
+        self.scene = slicer.vtkMRMLScene()
+        self.application = slicer.vtkSlicerApplicationLogic()
+        self.application.SetMRMLScene(self.scene)
+        self.application.SetTemporaryPath(str(folder))
+        (folder / "share/ColorFiles").mkdir(parents=True)
+        self.application.SetHomeDirectory(str(folder))
+        self.application.SetShareDirectory("share")
+        cache, io = slicer.vtkCacheManager(), slicer.vtkDataIOManager()
+        cache.SetRemoteCacheDirectory(str(folder / "cache"))
+        io.SetCacheManager(cache)
+        self.scene.SetDataIOManager(io)
+        self.logics = {
+            "Colors": slicer.vtkSlicerColorLogic(),
+            "Volumes": slicer.vtkSlicerVolumesLogic(),
+            "Transforms": slicer.vtkSlicerTransformLogic(),
+            "Sequences": slicer.vtkSlicerSequencesLogic(),
+            "Markups": slicer.vtkSlicerMarkupsLogic(),
+            "Segmentations": slicer.vtkSlicerSegmentationsModuleLogic(),
+        }
+        for name, logic in self.logics.items():
+            self._connect(logic)
+            self.application.SetModuleLogic(name, logic)
+        self.views = {name: self._connect(slicer.vtkMRMLSliceLogic()) for name in VIEWS}
+        self.sliceLogics = vtk.vtkCollection()
+        for name, logic in self.views.items():
+            node = logic.AddSliceNode(name)
+            node.SetDefaultOrientation(VIEWS[name])
+            node.SetOrientation(VIEWS[name])
+            logic.ResizeSliceNode(VIEW_PIXELS, VIEW_PIXELS)
+            self.sliceLogics.AddItem(logic)
+
+    def _connect(self, logic):
+        logic.SetMRMLApplicationLogic(self.application)
+        logic.SetMRMLScene(self.scene)
+        return logic
+
+    def render(self, name):
+        """What a slice view shows, as RGB rows from the top."""
+        source = self.views[name].GetImageDataConnection().GetProducer()
+        source.Update()
+        image = source.GetOutputDataObject(0)
+        width, height, _ = image.GetDimensions()
+        return vtk_to_numpy(image.GetPointData().GetScalars()).reshape(height, width, -1)[::-1, :, :3].copy()

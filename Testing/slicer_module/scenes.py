@@ -1,0 +1,115 @@
+"""Scenes with a known answer, measured through Slicer's own transforms and not through the extension's."""
+
+import numpy as np
+import slicer
+import vtk
+from slicer import util
+
+TOLERANCE_MM = 1.0
+
+
+def rigid(degrees, axis, shift):
+    transform = vtk.vtkTransform()
+    transform.Translate(*shift)
+    transform.RotateWXYZ(degrees, *axis)
+    return util.arrayFromVTKMatrix(transform.GetMatrix())
+
+
+A, B, C = rigid(40, (1, 2, 3), (30, -20, 55)), rigid(110, (0, 1, -1), (-80, 5, 12)), rigid(-25, (1, 0, 0), (7, 60, 0))
+
+
+def add(class_name, name=""):
+    return slicer.mrmlScene.AddNewNodeByClass(class_name, name)
+
+
+def add_volume(volume, name, class_name=None):
+    return util.addVolumeFromArray(volume.voxels, volume.voxel_to_world, name, class_name)
+
+
+def add_transform(matrix=None, *children, name="transform"):
+    node = add("vtkMRMLLinearTransformNode", name)
+    util.updateTransformMatrixFromArray(node, np.eye(4) if matrix is None else matrix)
+    for child in children:
+        child.SetAndObserveTransformNodeID(node.GetID())
+    return node
+
+
+def add_warp(child, name="warp"):
+    spline, points = vtk.vtkThinPlateSplineTransform(), vtk.vtkPoints()
+    for point in np.eye(4)[:, :3] * 50:
+        points.InsertNextPoint(point)
+    spline.SetBasisToR()
+    spline.SetSourceLandmarks(points)
+    spline.SetTargetLandmarks(points)
+    node = add("vtkMRMLTransformNode", name)
+    node.SetAndObserveTransformToParent(spline)
+    child.SetAndObserveTransformNodeID(node.GetID())
+    return node
+
+
+def add_segmentation(selected, reference, name="segmentation"):
+    node = add("vtkMRMLSegmentationNode", name)
+    node.SetReferenceImageGeometryParameterFromVolumeNode(reference)
+    segment = node.GetSegmentation().AddEmptySegment()
+    util.updateSegmentBinaryLabelmapFromArray(selected.astype(np.uint8), node, segment, reference)
+    return node
+
+
+def add_roi(centre, size):
+    node = add("vtkMRMLMarkupsROINode", "box")
+    node.SetCenter(*centre)
+    node.SetSize(*size)
+    return node
+
+
+def to_world(node):
+    matrix = vtk.vtkMatrix4x4()
+    assert slicer.vtkMRMLTransformNode.GetMatrixTransformBetweenNodes(node.GetParentTransformNode(), None, matrix)
+    return util.arrayFromVTKMatrix(matrix)
+
+
+def same_place(a, b):
+    return np.allclose(a, b, atol=1e-3)
+
+
+def snapshot():
+    """Everything that a registration could alter."""
+    return (
+        {node.GetID(): node.GetTransformNodeID() for node in util.getNodesByClass("vtkMRMLTransformableNode")},
+        {
+            node.GetID(): util.arrayFromTransformMatrix(node).round(9).tolist()
+            for node in util.getNodesByClass("vtkMRMLLinearTransformNode")
+            if not node.GetHideFromEditors()
+        },
+    )
+
+
+class Story:
+    """A CT fused with the fixed volume by a manual transform, and a moving volume from after the probe moved."""
+
+    def __init__(self, pair, ct):
+        self.pair = pair
+        self.ct = add_volume(ct.moved(np.linalg.inv(A)), "CT")
+        self.fusion = add_transform(A, self.ct, name="fusion")
+        self.fixed, self.moving = add_volume(pair.fixed, "reference"), add_volume(pair.moving, "new")
+
+    def error_mm(self, moving=None):
+        """Of the overlay of the two ultrasound volumes in world space."""
+        return self.pair.error_mm(np.linalg.solve(to_world(self.fixed), to_world(moving or self.moving)))
+
+    def fusion_error_mm(self, moving=None):
+        """Of the overlay of the moving volume and the CT in world space."""
+        return self.pair.error_mm(A @ np.linalg.solve(to_world(self.ct), to_world(moving or self.moving)))
+
+    def fuse_by_moving_the_ultrasound(self):
+        """The other way to fuse by hand: the CT has no transform, and both ultrasound volumes share one."""
+        self.ct.SetAndObserveTransformNodeID(None)
+        util.updateTransformMatrixFromArray(self.fusion, np.linalg.inv(A))
+        for node in (self.fixed, self.moving):
+            node.SetAndObserveTransformNodeID(self.fusion.GetID())
+
+    def spoil_moving(self):
+        """Leave speckle alone in the sector, so that there is no right answer."""
+        voxels = self.pair.moving.voxels
+        noise = np.random.default_rng(0).rayleigh(50, voxels.shape).clip(1, 255).astype(np.uint8)
+        util.updateVolumeFromArray(self.moving, noise * (voxels > 0))

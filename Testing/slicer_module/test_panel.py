@@ -1,0 +1,226 @@
+"""The panel, driven by its widgets, with the work done in a real child process."""
+
+from pathlib import Path
+
+import numpy as np
+import slicer
+from PySide6 import QtCore, QtWidgets
+from slicer import util
+
+import usreg
+from Testing.slicer_host import sample_data
+from Testing.slicer_module.scenes import (
+    TOLERANCE_MM,
+    C,
+    add_roi,
+    add_transform,
+    add_volume,
+    add_warp,
+    same_place,
+    snapshot,
+    to_world,
+)
+
+
+def layers(host):
+    view = host.model.views["Red"].GetSliceCompositeNode()
+    return view.GetBackgroundVolumeID(), view.GetForegroundVolumeID(), view.GetForegroundOpacity()
+
+
+def test_one_click_lines_the_ct_up_again(host, panel, story):
+    ui = panel.ui
+    host.click(ui.registerButton)
+    assert story.fusion_error_mm() < TOLERANCE_MM
+    assert ui.outputSelector.currentNode() is story.moving.GetParentTransformNode()
+    assert layers(host) == (story.ct.GetID(), story.moving.GetID(), 0.5)
+    assert ui.verdictLabel.visible
+    assert ui.verdictLabel.text.startswith("Trusted")
+    assert all(word in ui.detailsLabel.text for word in ("turned 2", "Expected error", "overlap", "Took"))
+    assert not ui.applyAnywayButton.visible
+
+    later = add_volume(story.pair.moving.moved(C), "later")
+    host.qapp.processEvents()
+    assert not ui.verdictLabel.visible
+    host.click(ui.registerButton)
+    assert story.pair.error_mm(to_world(later) @ C) < TOLERANCE_MM
+
+
+def test_the_echo_never_dims_the_ct(host, panel, story):
+    host.click(panel.ui.registerButton)
+    overlay = host.model.render("Red").astype(int)
+    panel.ui.opacitySlider.value = 0
+    added = overlay - host.model.render("Red")
+    assert added.min() >= -1
+    assert added.max() > 50
+
+
+def test_the_ct_follows_when_asked(host, panel, story):
+    panel.ui.movesBox.currentIndex = 1
+    host.click(panel.ui.registerButton)
+    assert story.fusion_error_mm() < TOLERANCE_MM
+    assert same_place(to_world(story.moving), np.eye(4))
+
+
+def test_before_and_undo(host, panel, story):
+    ui, before, error_before = panel.ui, snapshot(), story.fusion_error_mm()
+    assert not ui.undoButton.enabled
+    host.click(ui.registerButton)
+    ui.beforeButton.native.pressed.emit()
+    assert story.fusion_error_mm() == error_before
+    ui.beforeButton.native.released.emit()
+    assert story.fusion_error_mm() < TOLERANCE_MM
+    host.click(ui.undoButton)
+    assert snapshot() == before
+    assert not ui.undoButton.enabled
+    assert "undone" in ui.verdictLabel.text
+
+
+def test_an_untrusted_result_changes_nothing_until_it_is_applied_anyway(host, panel, story):
+    story.spoil_moving()
+    ui, before, views = panel.ui, snapshot(), layers(host)
+    host.click(ui.registerButton)
+    assert (snapshot(), layers(host)) == (before, views)
+    assert ui.verdictLabel.text.startswith("Not trusted")
+    assert ui.applyAnywayButton.visible
+    host.click(ui.applyAnywayButton)
+    assert story.moving.GetParentTransformNode() is ui.outputSelector.currentNode() is not None
+    assert ui.verdictLabel.text.startswith("Not trusted, but applied")
+    assert not ui.applyAnywayButton.visible
+
+
+def test_apply_anyway_is_withdrawn_when_the_choices_change(host, panel, story):
+    story.spoil_moving()
+    host.click(panel.ui.registerButton)
+    panel.ui.movingSelector.setCurrentNode(add_volume(story.pair.moving, "other"))
+    assert not panel.ui.applyAnywayButton.visible
+
+
+def test_a_disabled_register_says_why(host, panel, pair):
+    ui = panel.ui
+
+    def hint():
+        host.qapp.processEvents()
+        assert ui.registerButton.enabled != ui.hintLabel.visible
+        return ui.hintLabel.text
+
+    assert "fixed" in hint()
+    fixed = add_volume(pair.fixed, "<b>first</b>")
+    assert "moving" in hint()
+    moving = add_volume(pair.moving, "second")
+    assert hint() == ""
+    ui.movingSelector.setCurrentNode(fixed)
+    assert "two different" in hint()
+    ui.movingSelector.setCurrentNode(moving)
+    ui.movesBox.currentIndex = 1
+    assert "Choose the CT" in hint()
+    ui.movesBox.currentIndex = 0
+    ui.outputSelector.setCurrentNode(add_transform(C, fixed))
+    assert 'holds "<b>first</b>"' in hint()
+    assert ui.hintLabel.native.textFormat() == ui.detailsLabel.native.textFormat() == QtCore.Qt.PlainText
+    ui.outputSelector.setCurrentNode(None)
+    add_warp(moving)
+    assert "non-linear" in hint()
+
+
+def test_a_deleted_or_cleared_choice_is_not_replaced_by_a_guess(host, panel, story):
+    host.qapp.processEvents()
+    panel.ui.ctSelector.setCurrentNode(None)
+    slicer.mrmlScene.RemoveNode(story.fixed)
+    host.qapp.processEvents()
+    assert panel.ui.fixedSelector.currentNode() is None
+    assert panel.ui.ctSelector.currentNode() is None
+    assert panel.ui.movingSelector.currentNode() is story.moving
+
+
+def test_bad_input_is_a_message_and_the_child_stays_warm(host, panel, story):
+    host.qapp.processEvents()
+    panel.ui.weightsEdit.currentPath = "/nowhere/mine.safetensors"
+    host.click(panel.ui.registerButton)
+    assert "mine.safetensors" in panel.ui.detailsLabel.text
+    assert story.moving.GetParentTransformNode() is None
+    assert panel.controller.worker.ready
+
+
+def test_two_colours_turn_grey_where_the_volumes_agree(host, panel, story):
+    def colourfulness():
+        picture = host.model.render("Green").astype(float)
+        magenta, green = picture[..., 0], picture[..., 1]
+        both = (magenta > 0) & (green > 0)
+        return np.abs(magenta - green)[both].mean()
+
+    host.qapp.processEvents()
+    panel.ui.viewBox.currentIndex = 1
+    before = colourfulness()
+    host.click(panel.ui.registerButton)
+    assert colourfulness() < 0.8 * before
+    panel.ui.opacitySlider.value = 80
+    assert layers(host) == (story.fixed.GetID(), story.moving.GetID(), 0.8)
+
+
+def test_the_preview_shows_the_engines_preprocessing_and_leaves_nothing(host, panel, story):
+    host.click(panel.ui.registerButton)
+    before, views = snapshot(), layers(host)
+    host.click(panel.ui.previewButton)
+    shown = slicer.mrmlScene.GetNodeByID(layers(host)[0])
+    assert np.allclose(util.arrayFromVolume(shown), usreg.preprocess(story.pair.moving).voxels, atol=1)
+    assert np.allclose(shown.GetOrigin(), (to_world(story.moving) @ story.pair.moving.voxel_to_world)[:3, 3])
+    assert panel.ui.previewButton.checked
+    host.click(panel.ui.previewButton)
+    assert (snapshot(), layers(host)) == (before, views)
+
+
+def test_choices_and_alignment_come_back_from_an_mrb(host, panel, story, tmp_path):
+    ui = panel.ui
+    add_volume(story.pair.fixed, "newest, but not chosen")
+    host.qapp.processEvents()
+    ui.movingSelector.setCurrentNode(story.moving)
+    ui.fixedMaskSelector.setCurrentNode(add_roi((0, 0, 60), (300, 300, 300)))
+    ui.movesBox.currentIndex, ui.filterBox.currentIndex, ui.deviceBox.currentIndex = 1, 2, 1
+    ui.fromCurrentPositionBox.checked, ui.opacitySlider.value = True, 30
+    host.click(ui.registerButton)
+    ui.weightsEdit.currentPath = 'my "net"; 100% é.safetensors'
+
+    def choices():
+        host.qapp.processEvents()
+        nodes = [
+            getattr(ui, f"{role}Selector").currentNode() for role in ("fixed", "moving", "ct", "output", "fixedMask")
+        ]
+        boxes = [box.currentIndex for box in (ui.movesBox, ui.filterBox, ui.deviceBox)]
+        others = [ui.fromCurrentPositionBox.checked, ui.opacitySlider.value, ui.weightsEdit.currentPath]
+        return [node and node.GetName() for node in nodes] + boxes + others
+
+    saved = choices()
+    assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "case.mrb"))
+    slicer.mrmlScene.Clear(0)
+    assert choices() == [None] * 5 + [0, 0, 0, False, 50, ""]
+    assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "case.mrb"), True)
+    assert choices() == saved
+    story.ct, story.moving = ui.ctSelector.currentNode(), ui.movingSelector.currentNode()
+    assert story.fusion_error_mm() < TOLERANCE_MM
+    ui.weightsEdit.currentPath = ""
+    host.click(ui.registerButton)
+    assert ui.verdictLabel.text.startswith("Trusted")
+    assert story.fusion_error_mm() < TOLERANCE_MM
+
+
+def test_sample_data_loads_the_example_ready_to_register(host, panel):
+    from usreg.simulation import probe_movement
+
+    source = sample_data.sources["SimulatedTEEWithCT"]
+    assert Path(source.thumbnailFileName).is_file()
+    source.customDownloader(source)
+    host.waitUntil(lambda: not panel.controller.worker.busy)
+    assert panel.ui.verdictLabel.visible
+    assert panel.ui.ctSelector.currentNode().GetParentTransformNode().GetName().startswith("Example manual fusion")
+    host.click(panel.ui.registerButton)
+    assert probe_movement().error_mm(to_world(panel.ui.movingSelector.currentNode())) < TOLERANCE_MM
+
+
+def test_every_control_has_a_tooltip_and_only_properties_that_exist(panel):
+    named = [widget.native for name, widget in vars(panel.ui).items() if not name.startswith("_")]
+    controls = [w for w in named if w.objectName().endswith(("Button", "Box", "Selector", "Slider", "Edit"))]
+    assert len(controls) > 15
+    assert [w.objectName() for w in controls if not w.toolTip()] == []
+    unknown = [bytes(name) for w in named if isinstance(w, QtWidgets.QWidget) for name in w.dynamicPropertyNames()]
+    assert [name for name in unknown if not name.startswith((b"_q_", b"_PySide"))] == []
+    assert panel.ui.advanced.collapsed

@@ -1,0 +1,3 @@
+from USVolumeRegistration import USVolumeRegistrationTest
+
+__all__ = ["USVolumeRegistrationTest"]  # pytest collects the class that Slicer runs.
