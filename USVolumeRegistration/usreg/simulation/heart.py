@@ -110,7 +110,7 @@ class Heart:
             centres[name], walls[name] = near(centre), wall * rng.uniform(0.8, 1.3)
             to[name] = _ellipsoid(points - centres[name], np.multiply(radii, rng.uniform(0.85, 1.18, 3)))
         for name, (start, end, radius) in TUBES.items():
-            to[name] = _tube(points, near(start), near(end, 4)) - radius * rng.uniform(0.8, 1.2)
+            to[name] = distance_to_segment(points, near(start), near(end, 4)) - radius * rng.uniform(0.8, 1.2)
             walls[name] = 2.5
 
         def union(*names: str) -> tuple[Tensor, Tensor]:
@@ -164,7 +164,8 @@ def _ellipsoid(offsets: Tensor, radii: np.ndarray) -> Tensor:
     return (scaled.square_().sum(0).sqrt_() - 1) * float(radii.prod() ** (1 / 3))
 
 
-def _tube(points: Tensor, start: Tensor, end: Tensor) -> Tensor:
+def distance_to_segment(points: Tensor, start: Tensor, end: Tensor) -> Tensor:
+    """(3, n) points and (3, 1) ends -> (n,)."""
     offsets, axis = points - start, end - start
     along = (axis.T @ offsets / axis.square().sum()).clamp_(0, 1)
     return offsets.addcmul_(axis, along, value=-1).square_().sum(0).sqrt_()
