@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from usreg.ct.location import locate as locate
+    from usreg.ct.slices import register_slice as register_slice
     from usreg.errors import InputError as InputError
     from usreg.files import read_sequence as read_sequence
     from usreg.files import read_volume as read_volume
@@ -24,11 +26,13 @@ _HOMES = {
     "Registration": "result",
     "Volume": "volume",
     "bilateral": "filters",
+    "locate": "ct.location",
     "nlm": "filters",
     "preprocess": "filters",
     "read_sequence": "files",
     "read_volume": "files",
     "register": "registration",
+    "register_slice": "ct.slices",
 }
 __all__ = list(_HOMES)
 

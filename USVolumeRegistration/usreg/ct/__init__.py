@@ -1,0 +1,1 @@
+"""Finding an ultrasound image in a CT."""

@@ -1,0 +1,65 @@
+"""What a CT says about the echoes along a ray.
+
+It says where materials begin and end, not how bright a scanner shows them. So the model is a few terms, each an
+image of one material or one kind of boundary, and their weights are fitted to the ultrasound at hand.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from usreg.backend import to_floats
+from usreg.ct.regrid import Grid
+
+RAMPS = ((-200, -700), (20, -60), (70, 150), (150, 260))
+"""Hounsfield units over which each material rises from 0 to 1: air, fat, faint contrast and strong contrast."""
+CORE_MM = 3.0
+"""Soft tissue this far from any fat or air is likely to be blood, even if it has no contrast."""
+TYPICAL = (0.12, -0.3, -0.25, -0.12, 0.6, 0.1, 1.0, 0.15)
+"""The weights that the fit starts from: fat, two contrasts, core, tissue, its afterglow, pleura, other boundaries."""
+WINDOW_MM = 10.0
+"""Air this close to the probe casts no shadow: the probe displaces the esophagus's own."""
+
+
+def materials(ct: Grid) -> Grid:
+    """Hounsfield units -> five channels from 0 to 1: those of RAMPS, then the core."""
+    start, end = to_floats(np.array(RAMPS).T, ct.values.device)[..., None, None, None]
+    shares = (ct.values - start).div_(end - start).clamp_(0, 1)
+    core = Grid(shares[1:2], ct.to_world).smoothed(CORE_MM).values.mul_(-4).add_(1).clamp_(min=0)
+    return Grid(torch.cat([shares, core]), ct.to_world)
+
+
+def typical_mixture(found: Grid) -> Grid:
+    """Two channels, air and the typical echo of the rest, for stages that fit no weights."""
+    weights = to_floats(np.array(TYPICAL[:4]), found.values.device)
+    return Grid(torch.stack([found.values[0], torch.tensordot(weights, found.values[1:], 1)]), found.to_world)
+
+
+def _shadowed(air: Tensor, depths: Tensor, step_mm: float) -> tuple[Tensor, Tensor, Tensor]:
+    """(..., D) -> the share of sound that reaches each sample, a slower decay for reverberation, and the share lost."""
+    crossed = (air - 0.15).clamp_(min=0) * ((depths > WINDOW_MM) * step_mm)
+    ones = torch.ones(len(depths), len(depths), device=air.device)
+    path = crossed @ (ones.triu(1) + ones.triu()).mul_(-0.5)
+    return path.mul(0.6).clamp_(min=-20).exp_(), path.mul_(0.12).exp_(), crossed
+
+
+def terms(sampled: Tensor, depths: Tensor, step_mm: float, sigma_mm: float) -> Tensor:
+    """(B, 5, ..., D) materials along rays -> (B, 8, ..., D), in the order of TYPICAL."""
+    reaching, afterglow, _ = _shadowed(sampled[:, 0], depths, step_mm)
+    slopes = sampled[:, 1:4] @ (slope_matrix(len(depths), depths.device) * (2 * sigma_mm / step_mm))
+    pleura = reaching @ (slope_matrix(len(depths), depths.device) * (-2 * sigma_mm / step_mm))
+    boundaries = slopes.abs_().sum(1) * reaching
+    rest = torch.stack([reaching, afterglow, pleura, boundaries], 1)
+    return torch.cat([sampled[:, 1:] * reaching[:, None], rest], 1)
+
+
+def typical_echo(air: Tensor, echo: Tensor, depths: Tensor, step_mm: float, sigma_mm: float) -> Tensor:
+    """The channels of `typical_mixture` along (..., D) rays -> grey levels."""
+    reaching, _, _ = _shadowed(air, depths, step_mm)
+    slope = slope_matrix(len(depths), depths.device) * (-2 * sigma_mm / step_mm * TYPICAL[6])
+    return (echo + TYPICAL[4]).mul_(reaching).add_(reaching @ slope)
+
+
+def slope_matrix(length: int, device: torch.device) -> Tensor:
+    """(length, length): `values @ matrix` is their slope along the last axis."""
+    return to_floats(np.gradient(np.eye(length), axis=1), device)

@@ -1,0 +1,165 @@
+"""Gauss-Newton steps that make the CT's predicted echoes explain the ultrasound. A pose is probe_to_ct."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from usreg import rigid
+from usreg.backend import to_floats
+from usreg.ct import echo_model
+from usreg.ct.rays import Rays
+from usreg.ct.regrid import Grid
+from usreg.grids import gaussian_rows
+
+NEIGHBOURHOOD = 3.0
+"""In multiples of a level's blur: the reach of the local mean. Gain is fitted over half as much again."""
+FLAT_US, FLAT_CT = 0.07, 0.025
+"""Local contrast below which a region has little say."""
+PRIOR = 0.05
+"""The pull of the typical weights."""
+STRIDE = 1.3
+IN_PLANE = (0, 1, 0, 1, 0, 1)
+"""The parts of a twist that keep a 2D image in its plane."""
+
+
+class Fit(NamedTuple):
+    """For each of B poses."""
+
+    score: Tensor
+    """(B,): the share of the ultrasound's local structure that the CT explains, up to 1."""
+    similarity: Tensor
+    """(B,): the mean local correlation."""
+    hessian: Tensor
+    """(B, 6, 6)"""
+    pulls: Tensor
+    """(B, 6, n): each sample's part of the gradient."""
+
+
+class Level:
+    """The ultrasound and the CT at one blur. With two channels in `ct` the echo model is typical; with five, fitted."""
+
+    def __init__(self, rays: Rays, ct: Grid, sigma_mm: float, in_plane: bool) -> None:
+        self.rays, self.ct, self.sigma_mm, self.step_mm = rays, ct, sigma_mm, rays.step_mm
+        device, points = rays.grey.device, rays.points
+        flat = len(points) == 1
+        slopes = [echo_model.slope_matrix(n, device) if n > 1 else None for n in rays.grey.shape]
+        self.slopes = [(axis, matrix) for axis, matrix in enumerate(slopes) if matrix is not None]
+        tangents = [_along(points.movedim(-1, 0), axis, matrix).movedim(0, -1) for axis, matrix in self.slopes]
+        gaps = [float(tangent[..., points.shape[2] // 2, :].norm(dim=-1).mean()) for tangent in tangents]
+
+        # A 2D image is rendered on both sides of its plane: the mean is the image, and the difference its slope.
+        self.sheets = 2 if flat and not in_plane else 1
+        sides = to_floats(np.outer([-1, 1], [0, 0.4 * sigma_mm, 0]), device)
+        self.points = (points + sides[:, None, None] if self.sheets == 2 else points).reshape(-1, 3)
+        if self.sheets == 2:
+            tangents.append((sides[1] - sides[0]).expand_as(points))
+        duals = torch.stack([tangent / tangent.square().sum(-1, keepdim=True) for tangent in tangents])
+        twists = torch.cat([torch.linalg.cross(points.expand_as(duals), duals), duals], -1)
+        if in_plane:
+            twists = twists * to_floats(np.array(IN_PLANE), device)
+        self.twists = twists.flatten(1, 3).mT.contiguous()
+
+        def windows(reach_mm: float) -> list[tuple[int, Tensor]]:
+            sigmas = [max(reach_mm / gap, 0.7) for gap in gaps]
+            return [(a, _windows(len(m), s, device)) for (a, m), s in zip(self.slopes, sigmas, strict=True)]
+
+        self.near, self.wide = windows(NEIGHBOURHOOD * sigma_mm / 1.4), windows(1.5 * NEIGHBOURHOOD * sigma_mm / 1.4)
+        self.cover = _spread(_gather(rays.inside, self.near), self.near).clamp(min=1e-3)
+        detail = self._detail(rays.grey)
+        self.count = _gather(rays.inside, self.wide).clamp(min=1e-3)
+        self.detail, self.variance = detail, _gather(detail.square(), self.wide) / self.count
+        self.say = self.count * self.variance / (self.variance + FLAT_US**2)
+        self.say = self.say / self.say.sum().clamp(min=1e-9)
+        self.even = _spread(1 / (self.variance + FLAT_US**2), self.wide).sqrt()
+
+    def refine(self, poses: Tensor, steps: int) -> tuple[Tensor, Fit]:
+        """Improve (B, 4, 4) poses. The fit is the one before the last step."""
+        for _ in range(steps):
+            fit = self.fit(poses)
+            twist = torch.linalg.solve_ex(fit.hessian, fit.pulls.sum(-1)).result
+            poses = poses @ rigid.from_twist(twist.nan_to_num_(0, 0, 0) * STRIDE)
+        return poses, fit
+
+    def fit(self, poses: Tensor) -> Fit:
+        sampled = self.ct.at(self.points, poses, "border").unflatten(2, (-1, *self.rays.grey.shape[1:]))
+        sheets = self._predict(sampled)
+        predicted = self._in_plane(sheets)
+        model = self._detail(predicted)
+        slopes = [_along(predicted, axis, matrix) for axis, matrix in self.slopes]
+        if self.sheets == 2:
+            slopes.append(sheets[:, 1:] - sheets[:, :1])
+
+        own, shared = _gather(torch.stack([model * model, model * self.detail]), self.wide) / self.count
+        own = own + FLAT_CT**2
+        variance = self.variance + 1e-6
+        correlation = shared * (own * variance).rsqrt()
+        # Each neighbourhood has its own gain, and by maximum likelihood one that fits badly counts for little.
+        sure = correlation.clamp(0.1, 1)
+        gain = sure * (variance / own).sqrt()
+        weight = gain / (variance * (1.1 - sure.square()) + FLAT_US**2 / 4)
+        pull, stiffness = _spread(torch.stack([weight, weight * gain]), self.wide) * self.rays.inside
+
+        jacobian = self.twists[0] * slopes[0].flatten(1)[:, None]
+        for twists, slope in zip(self.twists[1:], slopes[1:], strict=True):
+            jacobian.addcmul_(twists, slope.flatten(1)[:, None])
+        hessian = (jacobian * stiffness.flatten(1)[:, None]) @ jacobian.mT
+        hessian = hessian + rigid.identity(6, poses.device) * (1e-3 * hessian + 1e-2)
+        pulls = jacobian.mul_((pull * self.detail - stiffness * model).flatten(1)[:, None])
+        score = (self.say * correlation * correlation.abs()).sum((1, 2, 3))
+        return Fit(score, (self.say * correlation).sum((1, 2, 3)), hessian, pulls)
+
+    def pooled(self, fields: Tensor) -> Tensor:
+        """(..., n) samples -> (..., cells) sums over neighbourhoods."""
+        return _gather(fields.unflatten(-1, self.rays.grey.shape), self.near).flatten(-3)
+
+    def _predict(self, sampled: Tensor) -> Tensor:
+        geometry = self.rays.depths, self.step_mm, self.sigma_mm
+        if sampled.shape[1] == 2:
+            return echo_model.typical_echo(sampled[:, 0], sampled[:, 1], *geometry)
+        terms = echo_model.terms(sampled, *geometry)
+        rows = (self._detail(self._in_plane(terms)) * self.even).flatten(2)
+        typical = to_floats(np.array(echo_model.TYPICAL), rows.device)
+        normal, target = rows @ rows.mT, rows @ (self.detail * self.even).flatten()
+        size = (normal @ typical @ typical + 1e-6)[:, None]
+        scale = ((target @ typical)[:, None] / size).clamp(min=0.1)
+        pull = PRIOR * size / typical.square().sum()
+        normal = normal + pull[..., None] * rigid.identity(len(typical), rows.device)
+        weights = torch.linalg.solve_ex(normal, target / scale + pull * typical).result
+        weights = weights * (size / ((normal @ weights[..., None])[..., 0] * weights).sum(1, keepdim=True)).sqrt()
+        return (weights[:, None] @ terms.flatten(2)).view_as(terms[:, 0])
+
+    def _in_plane(self, sheets: Tensor) -> Tensor:
+        return (sheets[..., :1, :, :] + sheets[..., 1:, :, :]) / 2 if self.sheets == 2 else sheets
+
+    def _detail(self, fields: Tensor) -> Tensor:
+        """(..., T, W, D) less their local mean."""
+        inside = self.rays.inside
+        return (fields - _spread(_gather(fields * inside, self.near), self.near) / self.cover).mul_(inside)
+
+
+def _windows(length: int, sigma: float, device: torch.device) -> Tensor:
+    """(length, cells): overlapping windows that add up to 1 everywhere."""
+    cells = min(max(round(length / (1.6 * sigma)), 1), length)
+    rows = gaussian_rows((np.arange(cells) + 0.5) * length / cells - 0.5, length, sigma)
+    return to_floats((rows / rows.sum(0)).T, device)
+
+
+def _along(fields: Tensor, axis: int, matrix: Tensor) -> Tensor:
+    """Multiply one axis of (..., T, W, D) by an (in, out) matrix."""
+    if axis == 2:
+        return fields @ matrix
+    return matrix.T @ fields if axis == 1 else (matrix.T @ fields.flatten(-2)).unflatten(-1, fields.shape[-2:])
+
+
+def _gather(fields: Tensor, windows: list[tuple[int, Tensor]]) -> Tensor:
+    for axis, matrix in windows[::-1]:
+        fields = _along(fields, axis, matrix)
+    return fields
+
+
+def _spread(cells: Tensor, windows: list[tuple[int, Tensor]]) -> Tensor:
+    for axis, matrix in windows:
+        cells = _along(cells, axis, matrix.T)
+    return cells

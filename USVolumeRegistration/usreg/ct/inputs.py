@@ -1,0 +1,82 @@
+"""Whatever a caller passes, as an ultrasound image and the frames of a CT."""
+
+from collections.abc import Sequence as AnySequence
+from dataclasses import replace
+from os import PathLike
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from usreg.errors import InputError
+from usreg.grey_levels import clean_ultrasound
+from usreg.inputs import MIN_SIDE, VolumeSource, as_ultrasound, as_volume
+from usreg.limits import check_size
+from usreg.volume import Volume
+
+if TYPE_CHECKING:
+    from usreg.files import Sequence
+
+CTSource: TypeAlias = "VolumeSource | Sequence | AnySequence[VolumeSource]"
+
+DEPTH_MM = (20.0, 500.0)
+"""The least and the most that the longest side of an ultrasound image can measure."""
+
+
+def as_echo(source: VolumeSource) -> Volume:
+    """A 3D ultrasound volume, or a 2D image as `as_plane` gives it."""
+    volume = as_volume(source, "ultrasound")
+    if min(volume.voxels.shape) == 1:
+        volume = as_plane(volume)
+        doubled = np.repeat(volume.voxels, 2, axis=0)  # so that it has faces, as the cleaning expects
+        volume = replace(volume, voxels=clean_ultrasound(doubled, volume.name)[:1])
+    else:
+        volume = as_ultrasound(volume, "ultrasound")
+    longest = (volume.spacing * volume.voxels.shape[::-1]).max()
+    if not DEPTH_MM[0] <= longest <= DEPTH_MM[1]:
+        raise InputError(f"{volume.name}: it measures {longest:.3g} mm; check that its spacing is in millimetres")
+    return volume
+
+
+def as_plane(volume: Volume) -> Volume:
+    """A 2D image with k as its thin axis, 1 mm long and at right angles to the others."""
+    shape = volume.voxels.shape
+    check_size(volume.name, shape[::-1])
+    if min(shape) != 1 or sorted(shape)[1] < MIN_SIDE:
+        size = " x ".join(map(str, shape[::-1]))
+        raise InputError(f"{volume.name}: expected a 2D image, one voxel thick, got {size} voxels")
+    thin = shape.index(1)
+    j, i = (volume.voxel_to_world[:3, 2 - axis] for axis in range(3) if axis != thin)
+    voxel_to_world = volume.voxel_to_world.copy()
+    voxel_to_world[:3, :3] = np.c_[i, j, np.cross(i, j) / np.linalg.norm(np.cross(i, j))]
+    return Volume(np.moveaxis(volume.voxels, thin, 0), voxel_to_world, volume.name)
+
+
+def as_ct(source: VolumeSource) -> Volume:
+    """An image in Hounsfield units."""
+    ct = as_volume(source, "ct")
+    check_size(ct.name, ct.voxels.shape[::-1])
+    some = ct.voxels[tuple(slice(None, None, max(n // 40, 1)) for n in ct.voxels.shape)]
+    if not ((some < -20).any() and (np.abs(some - 140.0) < 130).any()):
+        raise InputError(f"{ct.name}: expected a CT in Hounsfield units, with fat or air below 0 and soft tissue above")
+    return ct
+
+
+def as_ct_frames(source: CTSource, phase: float | None) -> list[Volume]:
+    """The 3D frames of one heartbeat, evenly spaced from the R wave; with a `phase`, just the nearest one."""
+    if isinstance(source, str | PathLike):
+        from usreg.files import read_sequence
+
+        source = read_sequence(source)
+    frames = getattr(source, "frames", source)
+    frames = list(frames) if isinstance(frames, list | tuple) else [frames]
+    if not frames:
+        raise InputError("ct: the sequence is empty")
+    if phase is not None:
+        if not 0 <= phase <= 1:
+            raise InputError(f"phase: expected a share of the heartbeat from 0 to 1, got {phase}")
+        frames = [frames[round(phase * len(frames)) % len(frames)]]
+    volumes = [as_ct(frame) for frame in frames]
+    for volume in volumes:
+        if min(volume.voxels.shape) < MIN_SIDE:
+            raise InputError(f"{volume.name}: expected a 3D CT; for one slice, use usreg.register_slice")
+    return volumes

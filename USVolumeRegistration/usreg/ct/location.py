@@ -1,0 +1,99 @@
+"""The pose of a 2D or 3D ultrasound image in a CT."""
+
+from __future__ import annotations
+
+import time
+from itertools import product
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch.nn.utils.rnn import pad_sequence
+
+from usreg.backend import run_on, to_floats
+from usreg.ct import cascade, reach, verdict
+from usreg.ct.esophagus import centre_line
+from usreg.ct.inputs import CTSource, as_ct_frames, as_echo
+from usreg.ct.probe import find_probe
+from usreg.ct.rays import dense_rays
+from usreg.ct.regrid import regrid
+from usreg.errors import InputError
+from usreg.inputs import MatrixSource, VolumeSource, as_matrix
+from usreg.result import Registration
+from usreg.volume import Volume
+
+SLACK_MM = 8.0
+"""How far beyond the searched region a trusted apex may come to rest."""
+END_SYSTOLE = 0.4
+
+
+def locate(
+    us: VolumeSource,
+    ct: CTSource,
+    *,
+    esophagus: ArrayLike | None = None,
+    initial: MatrixSource | None = None,
+    phase: float | None = None,
+    device: str = "auto",
+) -> Registration:
+    """Find the rigid motion that lays `ct` over the 2D or 3D ultrasound `us`, and judge it.
+
+    Give `esophagus`, (n, 3) RAS points of the CT, or `initial`, a rough moving_to_fixed. With both, the search is along
+    the esophagus and the placement is one more candidate. Of a gated CT, the frame at `phase` (0 to 1 from the R wave)
+    is used; without `phase`, the frame that fits best, which `signs["ct_frame"]` names.
+    """
+    if esophagus is None and initial is None:
+        raise InputError("locate needs points on the esophagus, or a rough first placement")
+    echo, frames = as_echo(us), as_ct_frames(ct, phase)
+    line = None if esophagus is None else centre_line(esophagus)
+    guess = None if initial is None else as_matrix(initial)
+    started = time.perf_counter()
+    probe = find_probe(echo)
+    placed = np.linalg.inv(np.eye(4) if guess is None else guess) @ probe.to_world
+    if line is None:
+        anchors, radius = placed[None, :3, 3], reach.PLACEMENT_MM
+    else:
+        anchors, radius = line.points, reach.OFF_LINE_MM
+    for frame in frames:
+        _check_inside(
+            anchors, radius, frame, "the first placement puts the probe" if line is None else "the esophagus is"
+        )
+    box = (anchors[:, None] + (probe.far_mm + radius) * np.array(list(product((-1, 1), repeat=3)))).reshape(-1, 3)
+    plan, bars = (cascade.IMAGE, verdict.IMAGE_BARS) if probe.flat else (cascade.VOLUME, verdict.VOLUME_BARS)
+
+    def job(target: torch.device) -> verdict.Finding:
+        dense, start, step = dense_rays(echo, probe, target), to_floats(placed, target), np.radians(plan.search_deg)
+
+        def scene_of(index: int) -> cascade.Scene:
+            return cascade.Scene(probe, dense, regrid(frames[index], plan.ct_mm, target, box), plan)
+
+        def search(scene: cascade.Scene) -> torch.Tensor:
+            if line is None:
+                poses = scene.candidates(reach.around_placement(start, scene.mixture, step))
+            else:
+                poses = scene.candidates(reach.along_esophagus(line, scene.mixture, probe.flat, step))
+            return scene.narrow(poses if guess is None else torch.cat([start[None], poses]))[0]
+
+        searched = {index: scene_of(index) for index in {0, int(END_SYSTOLE * len(frames))}}
+        finalists = pad_sequence(list(map(search, searched.values()))).flatten(0, 1)
+        finalists = finalists[finalists[:, 3, 3] > 0]
+        findings = []
+        for index, frame in enumerate(frames):
+            scene = searched.get(index) or scene_of(index)
+            poses = finalists if len(frames) == 1 else scene.narrow(finalists, first=-1)[0]
+            findings.append(verdict.measure(scene, frame, poses, start))
+            if len(frames) > 1:
+                findings[-1].signs["ct_frame"] = index
+        return max(findings, key=lambda finding: finding.signs["score"])
+
+    finding, where = run_on(device, job)
+    away = np.linalg.norm(anchors - finding.probe_to_ct[:3, 3], axis=1).min()
+    finding.signs["astray_mm"] = float(max(away - radius - SLACK_MM, 0))
+    return verdict.report(probe, finding, bars, started, where)
+
+
+def _check_inside(anchors: np.ndarray, radius: float, ct: Volume, what: str) -> None:
+    voxels = np.linalg.solve(ct.voxel_to_world, np.c_[anchors, np.ones(len(anchors))].T)[:3].T
+    beyond = (voxels - voxels.clip(0, np.array(ct.voxels.shape[::-1]) - 1)) * ct.spacing
+    if (np.linalg.norm(beyond, axis=1) < radius).mean() < 0.25:
+        raise InputError(f"{ct.name}: {what} outside it; coordinates are RAS mm, and LPS has x and y negated")

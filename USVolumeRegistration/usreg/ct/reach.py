@@ -1,0 +1,84 @@
+"""Where the probe can be: the apexes and rotations that a search tries."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from usreg import rigid
+from usreg.backend import to_floats
+from usreg.ct.esophagus import CentreLine
+from usreg.ct.regrid import Grid
+from usreg.ct.search import Directions
+from usreg.grids import lattice
+
+OFF_LINE_MM = 7.0
+BEAM_TILT_DEG, PLANE_TILT_DEG = 56.0, 27.0
+"""How far from perpendicular to the esophagus the beam of a volume, and the plane of a 2D image, may lie."""
+PLACEMENT_MM, PLACEMENT_DEG = 20.0, 35.0
+"""How far off a rough placement may be."""
+SLICE_MM, SLICE_DEG = 24.0, 21.0
+
+
+class Reach(NamedTuple):
+    apexes: Tensor
+    """(A, 3) world points."""
+    rotations: Tensor
+    """(R, 3, 3): the probe's axes to the world's."""
+    step: float
+    """Radians between rotations."""
+    barred: Tensor | None = None
+    """(R, A) bool."""
+
+
+def along_esophagus(line: CentreLine, grid: Grid, flat: bool, step: float, multiplane: bool = False) -> Reach:
+    device = grid.values.device
+    points, tangents = to_floats(line.points, device), to_floats(line.tangents, device)
+    apexes = _voxels_near(points, OFF_LINE_MM, grid)
+    rotations = _all_rotations(step, device)
+    if flat and not multiplane:
+        barred = (rotations[:, :, 1] @ tangents.T).abs_() < np.cos(np.radians(PLANE_TILT_DEG))
+    else:
+        tilt = PLANE_TILT_DEG if flat else BEAM_TILT_DEG
+        barred = (rotations[:, :, 2] @ tangents.T).abs_() > np.sin(np.radians(tilt))
+    used = ~barred.all(1)
+    return Reach(apexes, rotations[used], step, barred[used][:, torch.cdist(apexes, points).argmin(1)])
+
+
+def around_placement(pose: Tensor, grid: Grid, step: float) -> Reach:
+    turns = lattice((2 * round(np.radians(PLACEMENT_DEG) / step) + 1,) * 3, step, pose.device).view(-1, 3)
+    turns = turns[turns.norm(dim=1) <= np.radians(PLACEMENT_DEG)]
+    rotations = pose[:3, :3] @ rigid.from_twist(torch.nn.functional.pad(turns, (0, 3)))[:, :3, :3]
+    return Reach(_voxels_near(pose[None, :3, 3], PLACEMENT_MM, grid), rotations, step)
+
+
+def in_plane(pose: Tensor, grid: Grid, step: float) -> Reach:
+    twists = pose.new_zeros(2 * round(np.radians(SLICE_DEG) / step) + 1, 6)
+    twists[:, 1] = (torch.arange(len(twists), device=pose.device) - len(twists) // 2) * step
+    return Reach(_voxels_near(pose[None, :3, 3], SLICE_MM, grid), (pose @ rigid.from_twist(twists))[:, :3, :3], step)
+
+
+def _voxels_near(points: Tensor, radius_mm: float, grid: Grid) -> Tensor:
+    """The centres of voxels within `radius_mm` of any of the points, staggered like the atoms of a crystal."""
+    to_world = to_floats(grid.to_world, points.device)
+    corner = (to_floats(np.array(grid.values.shape[:0:-1]), points.device) - 1) / 2
+    indices = rigid.apply(torch.linalg.inv(to_world), points) + corner
+    margin = radius_mm / to_world[:3, :3].norm(dim=0)
+    if grid.values.shape[1] == 1:
+        margin[2] = 0.5
+    ends = zip((indices.amin(0) - margin).ceil().tolist(), (indices.amax(0) + margin).tolist(), strict=True)
+    voxels = torch.cartesian_prod(*(torch.arange(low, high, device=points.device) for low, high in ends))
+    parity = voxels[:, : 2 if grid.values.shape[1] == 1 else 3] % 2
+    centres = rigid.apply(to_world, voxels[(parity == parity[:, :1]).all(1)] - corner)
+    return centres[torch.cdist(centres, points).amin(1) <= radius_mm]
+
+
+def _all_rotations(step: float, device: torch.device) -> Tensor:
+    beams = Directions(step, device).vectors[:, None]
+    east = torch.nn.functional.normalize(torch.stack([-beams[..., 1], beams[..., 0], 0 * beams[..., 2]], -1), dim=-1)
+    count = round(2 * np.pi / step / 1.5)  # a spin moves the rays less than a tilt does
+    spins = (torch.arange(count, device=device) + torch.arange(len(beams), device=device)[:, None] % 2 / 2)[..., None]
+    x = east * (spins * 2 * np.pi / count).cos() + torch.linalg.cross(beams, east) * (spins * 2 * np.pi / count).sin()
+    beams = beams.expand_as(x)
+    return torch.stack([x, torch.linalg.cross(beams, x), beams], -1).view(-1, 3, 3)
