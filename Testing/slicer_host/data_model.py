@@ -1,5 +1,7 @@
 """The real part: an MRML scene with the module logics and slice pipelines of a running Slicer."""
 
+import atexit
+
 import slicer
 import vtk
 from vtk.util.numpy_support import vtk_to_numpy
@@ -40,6 +42,8 @@ class DataModel:
             node.SetOrientation(VIEWS[name])
             logic.ResizeSliceNode(VIEW_PIXELS, VIEW_PIXELS)
             self.sliceLogics.AddItem(logic)
+        # Python frees the logics in any order, and a view that still shows a volume would call a freed one.
+        atexit.register(self.scene.Clear, 0)
 
     def _connect(self, logic):
         logic.SetMRMLApplicationLogic(self.application)
