@@ -1,0 +1,63 @@
+"""A volume as the thesis's network sees it: filtered, darkened, and no finer than a patch's voxels."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from usreg import rigid
+from usreg.backend import to_floats, to_tensor
+from usreg.filters import preprocess
+from usreg.grids import along_axes, gaussian_rows, sample
+from usreg.sector import fill_sector, survey
+from usreg.volume import Volume
+
+PATCH_MM = 128 * 0.7
+FITTED = (0.5, 0.85)
+"""The least and the most that a fitted patch is wide, in sides of a cube as large as the sector."""
+
+
+@dataclass(frozen=True)
+class PatchSize:
+    side: int
+    """In voxels."""
+    fitted: bool
+    """Whether a patch may cover other than PATCH_MM, to suit the sector."""
+
+
+class Scan(NamedTuple):
+    image: Tensor
+    """(2, D, H, W) uint8: grey level times coverage, and coverage, the share of a voxel inside the sector."""
+    grid_to_world: np.ndarray
+    """From voxels, counted from the centre, to RAS mm."""
+    patch_mm: float
+
+    def at(self, to_world: np.ndarray, points: Tensor) -> Tensor:
+        """(B, 4, 4) and (n, 3) -> (B, 2, n): both channels, from 0 to 1, where each matrix puts the points."""
+        places = rigid.apply(to_floats(np.linalg.inv(self.grid_to_world) @ to_world, points.device), points)
+        values = sample(self.image[None].float(), places.view(1, -1, 3))
+        return values.view(2, len(to_world), -1).transpose(0, 1) / 255
+
+
+def make_scan(volume: Volume, filter: str, size: PatchSize, device: torch.device) -> Scan:
+    """`volume` comes from `as_ultrasound`. Its sector is taken before the transfer function blackens the blood."""
+    patch_mm = PATCH_MM
+    if size.fitted:
+        patch_mm = float(np.clip(PATCH_MM, *np.array(FITTED) * survey(volume).cubic_mm ** (1 / 3)))
+    inside = fill_sector(to_tensor(volume.voxels, device) > 0)
+    white = 255 if volume.voxels.dtype == np.uint8 else float(volume.voxels.max())
+    grey = to_tensor(preprocess(volume, filter, device.type).voxels, device) * (255 / white)
+
+    shape = np.array(volume.voxels.shape)
+    steps = np.maximum(patch_mm / size.side / volume.spacing[::-1], 1)
+    matrices = []
+    for length, step in zip(shape, steps, strict=True):
+        count = int(np.ceil(length / step))
+        centres = (np.arange(count) - (count - 1) / 2) * step + (length - 1) / 2
+        matrices.append(to_floats(gaussian_rows(centres, length, max(0.45 * step, 0.3)), device))
+    image = torch.stack([along_axes(channel, matrices) for channel in (grey * inside, 255.0 * inside)])
+    grid_to_voxel = np.diag([*steps[::-1], 1])
+    grid_to_voxel[:3, 3] = (shape[::-1] - 1) / 2
+    return Scan(image.round_().clamp_(0, 255).byte(), volume.voxel_to_world @ grid_to_voxel, patch_mm)
