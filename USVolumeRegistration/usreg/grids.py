@@ -15,8 +15,8 @@ from usreg.backend import to_floats
 
 
 def along_axes(grid: Tensor, matrices: Sequence[Tensor]) -> Tensor:
-    """Multiply the axes (D, H, W) by one (out, in) matrix each."""
-    depth, height, width = matrices
+    """Multiply the axes (D, H, W) by one (out, in) matrix each, in the grid's precision."""
+    depth, height, width = (matrix.to(grid.dtype) for matrix in matrices)
     grid = height @ (grid @ width.T)
     return (depth @ grid.flatten(-2)).unflatten(-1, grid.shape[-2:])
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from usreg.backend import fast_dtype
 from usreg.grids import lattice, pick
 
 CELL = 4
@@ -31,18 +32,21 @@ class Matches(NamedTuple):
 
 def match(features: Features, queries: int, keep: int) -> Matches:
     """Look for each volume's most salient patches in the other, and keep the closest matches. B is 2."""
-    descriptors, salience = features
+    descriptors, salience = features.descriptors.to(fast_dtype(features.salience.device)), features.salience
     shape, device = salience.shape[1:], salience.device
     cells = lattice(shape, CELL, device).view(-1, 3)
     asked = salience.flatten(1).topk(min(queries, len(cells)))
     likeness = pick(descriptors, asked.indices) @ descriptors.flip(0).mT
 
     # argmax is many times slower than amax, so it is only run within the best row of the grid.
-    rows = likeness.unflatten(2, (shape[0], -1))
+    # Positive floats sort as their bits do, and integers are compared faster.
+    rows = likeness.view(torch.int16 if likeness.element_size() == 2 else torch.int32).unflatten(2, (shape[0], -1))
     row = rows.amax(-1).argmax(-1)
-    closest, column = pick(rows.flatten(0, 1), row.view(-1, 1)).view(2, -1, rows.shape[-1]).max(-1)
+    column = pick(rows.flatten(0, 1), row.view(-1, 1)).view(2, -1, rows.shape[-1]).argmax(-1)
     around = _neighbours(shape, device)[row * rows.shape[-1] + column]
-    found = ((likeness.gather(2, around) / TEMPERATURE).softmax(-1)[:, :, None] @ cells[around])[:, :, 0]
+    nearby = likeness.gather(2, around).float()
+    closest = nearby.amax(-1)
+    found = ((nearby / TEMPERATURE).softmax(-1)[:, :, None] @ cells[around])[:, :, 0]
 
     quality = (closest + asked.values.clamp(max=-50).add(50)).flatten()
     best = quality.topk(min(keep, len(quality))).indices

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import grid_sample, pad
 
-from usreg import rigid
-from usreg.grids import lattice, pick, sample
+from usreg.grids import half_extent, lattice, pick
 
-FLAT = 0.05
+FLAT = 0.3
 """Added to each point's variance, in grey levels squared, so that a flat patch correlates with nothing."""
 
 
@@ -25,18 +24,22 @@ class Image(NamedTuple):
 
     @classmethod
     def of(cls, grey: Tensor, inside: Tensor, step: int) -> "Image":
-        return cls(pad(grey.where(inside, torch.nan), (1,) * 6, value=torch.nan)[:, None], step)
+        """`inside` is positive in the sector and 0 outside, where 0 / 0 then makes the NaN. That is quicker than `where`."""
+        return cls(pad(grey * inside / inside, (1,) * 6, value=torch.nan)[:, None], step)
 
-    def at(self, points: Tensor) -> Tensor:
-        """(B, n, 3) -> (B, n). An image whose batch is 1 serves every B."""
-        return sample(self.grey.expand(len(points), -1, -1, -1, -1), points, self.step, beyond="border")[:, 0]
+    def at(self, poses: Tensor, points: Tensor) -> Tensor:
+        """(B, n): the grey levels where (B, 4, 4) poses put (B, 3, n) points. A batch of 1 serves every pose."""
+        to_unit = poses[:, :3] / half_extent(self.grey.shape[2:], self.step, poses.device)[:, None]
+        where = torch.baddbmm(to_unit[..., 3:], to_unit[..., :3], points.expand(len(poses), -1, -1)).mT
+        grey = self.grey.expand(len(poses), -1, -1, -1, -1)
+        return grid_sample(grey, where[:, None, None], padding_mode="border", align_corners=False).flatten(1)
 
 
 class Patches(NamedTuple):
     """P cubes of n points, taken at every second voxel."""
 
     points: Tensor
-    """(B, P, n, 3)"""
+    """(B, 3, P, n)"""
     basis: Tensor
     """(B, P, 8, n): 1, the grey level, and its derivatives by a twist. All 0 at a point outside the sector."""
 
@@ -76,12 +79,12 @@ def choose_patches(image: Image, side: int, count: int) -> Patches:
     basis = torch.cat(
         [valid, value - value.nanmean(-1, keepdim=True), torch.linalg.cross(points, slope, dim=2), slope], 2
     )
-    return Patches(points.mT.contiguous(), basis.nan_to_num_(0).mul_(valid))
+    return Patches(points.transpose(1, 2).contiguous(), basis.nan_to_num_(0).mul_(valid))
 
 
 def compare(patches: Patches, image: Image, poses: Tensor) -> Comparison:
     """Compare each patch with `image` where the (B, 4, 4) poses put it."""
-    seen = image.at(rigid.apply(poses, patches.points.flatten(1, 2))).unflatten(1, patches.points.shape[1:3])
+    seen = image.at(poses, patches.points.flatten(2)).unflatten(1, patches.points.shape[2:])
     valid = (seen * 0).add_(patches.basis[:, :, 0]).nan_to_num_(0)[:, :, None]
     rows = torch.cat([patches.basis.expand(len(poses), -1, -1, -1), seen.nan_to_num(0)[:, :, None]], 2).mul_(valid)
     sums = rows @ rows.mT

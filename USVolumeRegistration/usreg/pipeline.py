@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from usreg import rigid
+from usreg.backend import fast_dtype
 from usreg.grids import blur, lattice, sample
 from usreg.matching import CELL, Features, Matches, match
 from usreg.network import DescriptorNetwork, network_input
@@ -17,7 +18,7 @@ from usreg.patches import Image, Patches, choose_patches, compare
 from usreg.procrustes import agreement, robust_poses
 from usreg.refinement import evidence, refine, similarity
 from usreg.signs import image_signs
-from usreg.working_grid import COVERED
+from usreg.working_grid import COVERED, SECTOR_VOXELS
 
 RADIUS = 32.0
 """Of a ball as large as a sector, in working voxels."""
@@ -26,6 +27,7 @@ TOLERANCE = 5.0
 
 
 class Effort(NamedTuple):
+    sector_voxels: int
     queries: int
     matches: int
     seeds: int
@@ -37,9 +39,13 @@ class Effort(NamedTuple):
 
 
 QUICK = Effort(
-    queries=256, matches=320, seeds=64, candidates=3, coarse_patches=64, coarse_steps=3, fine_patches=192, fine_steps=4
-)
-THOROUGH = Effort(1400, 1200, 600, 16, 128, 6, 384, 8)
+    SECTOR_VOXELS, queries=256, matches=320, seeds=64, candidates=3,
+    coarse_patches=64, coarse_steps=3, fine_patches=128, fine_steps=3,
+)  # fmt: skip
+THOROUGH = Effort(
+    170_000, queries=1400, matches=1200, seeds=600, candidates=16,
+    coarse_patches=160, coarse_steps=6, fine_patches=400, fine_steps=7,
+)  # fmt: skip
 
 
 class Levels(NamedTuple):
@@ -51,10 +57,10 @@ class Levels(NamedTuple):
 
 def levels_of(grids: Tensor) -> Levels:
     """(B, 2, D, H, W) from `working_grid.resample` -> the images at full and half size."""
-    halved = blur(grids, 0.8, step=2)
+    halved = blur(grids.to(fast_dtype(grids.device)), 0.8, step=2).float()
     coarse, inside = halved[:, 0] / halved[:, 1].clamp(min=0.1), halved[:, 1] > 0.5
-    fine = Image.of(grids[:, 0] / grids[:, 1], grids[:, 1] > COVERED, 1)
-    return Levels(fine, Image.of(coarse, inside, 2), coarse, inside)
+    fine = Image.of(grids[:, 0] / grids[:, 1], (grids[:, 1] - COVERED).clamp_(min=0), 1)
+    return Levels(fine, Image.of(coarse, inside.float(), 2), coarse, inside)
 
 
 def describe(levels: Levels, network: DescriptorNetwork, filter: str, sigma: float) -> Features:

@@ -1,6 +1,7 @@
 """Finding the field of view in raw voxels, which are zero outside it."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from usreg.backend import to_array, to_tensor
 from usreg.errors import InputError
 from usreg.volume import Volume
 
-SURVEY_SIDE = 32
+SURVEY_SIDE = 28
 
 
 def fill_sector(echo: Tensor) -> Tensor:
@@ -18,13 +19,19 @@ def fill_sector(echo: Tensor) -> Tensor:
 
     A sector is convex, so a voxel with signal on both sides of it along any axis is inside: black blood stays in.
     """
-    inside = echo
+    inside = echo.clone()
     for axis, length in enumerate(echo.shape):
-        rising = torch.arange(1, length + 1, dtype=torch.int16, device=echo.device).view(-1, *[1] * (2 - axis))
-        falling = rising.flip(0)
-        last, first = (echo * rising).amax(axis, keepdim=True), (echo * falling).amax(axis, keepdim=True)
-        inside = inside | ((rising <= last) & (falling <= first))
+        rising, falling = _ramps(length, axis, echo.device)
+        marks = echo.view(torch.uint8)
+        last, first = (marks * rising).amax(axis, keepdim=True), (marks * falling).amax(axis, keepdim=True)
+        inside |= (rising <= last) & (falling <= first)
     return inside
+
+
+@cache
+def _ramps(length: int, axis: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    rising = torch.arange(1, length + 1, dtype=torch.uint8 if length < 255 else torch.int16, device=device)
+    return rising.view(-1, *[1] * (2 - axis)), rising.flip(0).view(-1, *[1] * (2 - axis))
 
 
 def erode(mask: Tensor) -> Tensor:

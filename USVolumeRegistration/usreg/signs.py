@@ -1,13 +1,46 @@
 """Measurements that say whether a pose is right. They are taken on the device and read by the verdict."""
 
 from functools import cache
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from usreg import rigid
+from usreg.backend import to_array
 from usreg.patches import Comparison, Patches
 from usreg.refinement import normal_equations, similarity, support, weights
+
+
+class Packed(NamedTuple):
+    """A pose and its signs in one tensor, so that one copy brings them to the host."""
+
+    values: Tensor
+    names: tuple[str, ...]
+
+
+class Reading(NamedTuple):
+    pose: np.ndarray
+    signs: dict[str, float]
+
+
+def pack(pose: Tensor, signs: dict[str, Tensor]) -> Packed:
+    names = tuple(name for name in signs if name != "constraint")
+    scalars = torch.stack([signs[name] for name in names])
+    return Packed(torch.cat([scalars, pose.flatten(), signs["constraint"].flatten()]), names)
+
+
+def unpack(packed: Packed) -> Reading:
+    values = np.nan_to_num(to_array(packed.values).astype(float), posinf=0, neginf=0)
+    scalars, pose, stiffness = np.split(values, [len(packed.names), len(packed.names) + 16])
+    pose = pose.reshape(4, 4)
+    left, _, right = np.linalg.svd(pose[:3, :3])
+    pose[:3, :3], pose[3] = left @ right, (0, 0, 0, 1)
+    shared, whole = stiffness.reshape(-1, 2, 6, 6).transpose(1, 0, 2, 3)
+    ratios = np.linalg.eigvals(np.linalg.pinv(whole) @ shared).real
+    signs = dict(zip(packed.names, scalars.tolist(), strict=True))
+    return Reading(pose, {**signs, "constraint": float(ratios.min(1).mean()), "shared": float(ratios.mean())})
 
 
 def image_signs(
@@ -41,7 +74,7 @@ def image_signs(
         "edge_similarity": (share * comparison.correlation)[:, :strong].sum() / share[:, :strong].sum().clamp(min=1),
         "contradiction": (share * (comparison.correlation < 0.3))[:, :strong].sum()
         / share[:, :strong].sum().clamp(min=1),
-        "fitting_patches": (share * (comparison.correlation * 4 - 2).clamp(0, 1)).sum() / (2 * patches.points.shape[2]),
+        "fitting_patches": (share * (comparison.correlation * 4 - 2).clamp(0, 1)).sum() / (2 * patches.points.shape[3]),
         "scatter": scatter,
         "misfit": misfit,
         "disagreement": loop,
@@ -64,13 +97,13 @@ def _constraint(patches: Patches, comparison: Comparison, weight: Tensor) -> Ten
     Speckle makes every direction look stiff in one volume. It differs between the two, so it drops out of the
     product of their gradients, and a direction that only speckle holds shows as a small ratio of the two matrices.
     """
-    differences = _cube_differences(round(patches.points.shape[2] ** (1 / 3)), weight.device)
+    differences = _cube_differences(round(patches.points.shape[3] ** (1 / 3)), weight.device)
     valid = comparison.seen.isnan().logical_not_().float()
     whole = (valid @ differences[3] > 0.99)[:, :, None, None]
     grey = torch.stack([patches.basis[:, :, 1], comparison.seen.nan_to_num(0)], 2)
     slopes = (grey @ differences[:3].transpose(0, 1).flatten(1)).unflatten(-1, (3, -1)) * whole
     slopes = slopes * (slopes.square().sum((3, 4), keepdim=True) + 1e-3).rsqrt() * weight.sqrt()[:, :, None, None, None]
-    centres = (patches.points.mT @ differences[3])[:, :, None].expand_as(slopes)
+    centres = (patches.points @ differences[3]).transpose(1, 2)[:, :, None].expand_as(slopes)
     own, other = torch.cat([torch.linalg.cross(centres, slopes, dim=3), slopes], 3).permute(2, 0, 3, 1, 4).flatten(3)
     shared = own @ other.mT
     return torch.stack([shared + shared.mT, own @ own.mT + other @ other.mT], 1)

@@ -11,13 +11,14 @@ import torch
 from torch import Tensor
 
 from usreg import rigid
-from usreg.backend import to_floats, to_tensor
+from usreg.backend import fast_dtype, to_floats, to_tensor
 from usreg.errors import InputError
 from usreg.grids import along_axes, gaussian_rows, lattice, sample
-from usreg.sector import Survey, erode, fill_sector
+from usreg.inputs import VolumeSource, as_ultrasound, as_volume
+from usreg.sector import Survey, erode, fill_sector, survey
 from usreg.volume import Volume
 
-SECTOR_VOXELS = 130_000
+SECTOR_VOXELS = 100_000
 """Working voxels in a sector. Tying the scale to the sector, not to millimetres, keeps the cost constant."""
 MOST_VOXELS = 1_500_000
 SHAPE_MULTIPLE = 8
@@ -31,6 +32,32 @@ COVERED = 0.75
 class Layout:
     shape: tuple[int, ...]
     spacing_mm: float
+
+
+@dataclass(frozen=True)
+class Scan:
+    """A checked ultrasound volume, where its sector lies, and the user's mask if there is one."""
+
+    volume: Volume
+    sector: Survey
+    mask: Volume | None = None
+
+    @classmethod
+    def of(cls, source: "VolumeSource", role: str, mask: "VolumeSource | None" = None) -> "Scan":
+        volume = as_ultrasound(source, role)
+        return cls(volume, survey(volume), None if mask is None else as_volume(mask, f"{role} mask"))
+
+    @property
+    def centre(self) -> np.ndarray:
+        """Of the sector, as a homogeneous RAS point."""
+        return self.volume.voxel_to_world @ [*self.sector.centre[::-1], 1]
+
+    def to_world(self, layout: Layout) -> np.ndarray:
+        return grid_to_world(self.volume, self.sector, layout)
+
+    def grid(self, layout: Layout, device: torch.device) -> Tensor:
+        grid = resample(self.volume, self.sector, layout, device)
+        return grid if self.mask is None else restrict(grid, self.to_world(layout), self.mask)
 
 
 def plan(volumes: Sequence[Volume], surveys: Sequence[Survey], sector_voxels: int = SECTOR_VOXELS) -> Layout:
@@ -55,9 +82,9 @@ def grid_to_world(volume: Volume, found: Survey, layout: Layout) -> np.ndarray:
 def resample(volume: Volume, found: Survey, layout: Layout, device: torch.device) -> Tensor:
     """(2, D, H, W): grey level times coverage, and coverage, which is the share of a voxel inside the sector."""
     steps = layout.spacing_mm / volume.spacing[::-1]
-    factors = np.clip(steps + 0.35, 1, np.minimum(100, (found.stop - found.start) // 2 + 1)).astype(int)
+    factors = np.clip(steps + 0.35, 1, (found.stop - found.start) // 2 + 1).astype(int)
     sums = _bin(to_tensor(volume.voxels[found.start[0] : found.stop[0]], device), found, factors)
-    inside = erode(fill_sector(sums > 0)).float()  # a bin on the rim is partly empty, and so too dark
+    inside = erode(fill_sector(sums.bool()))  # a bin on the rim is partly empty, and so too dark
 
     matrices = []
     axes = zip(
@@ -67,8 +94,10 @@ def resample(volume: Volume, found: Survey, layout: Layout, device: torch.device
         centres = ((np.arange(length) - (length - 1) / 2) * step + voxels / 2) / factor - 0.5
         sigma = max(SMOOTHING * abs(step) / factor, 0.55)
         matrices.append(to_floats(gaussian_rows(centres, bins, sigma), device))
-    sums *= RMS_GREY / found.rms_grey / factors.prod()
-    grid = along_axes(torch.stack([sums * inside, inside]), matrices)
+    both = sums.new_empty((2, *sums.shape), dtype=fast_dtype(device))
+    both[1] = inside.view(torch.uint8)
+    torch.mul(sums * (RMS_GREY / found.rms_grey / factors.prod()), both[1], out=both[0])
+    grid = along_axes(both, matrices).float()
 
     axes_to_world = volume.voxel_to_world[:3, :3] / volume.spacing * _handedness(volume) * layout.spacing_mm
     skew = np.linalg.solve(axes_to_world, grid_to_world(volume, found, layout)[:3, :3])
@@ -95,13 +124,16 @@ def _handedness(volume: Volume) -> np.ndarray:
 
 
 def _bin(slab: Tensor, found: Survey, factors: np.ndarray) -> Tensor:
-    """Sums over blocks of voxels, as float32. This is the only pass over the full-size volume."""
-    depth, height, width = (found.stop - found.start) // factors
-    k, j, i = factors.tolist()
-    _, top, left = found.start.tolist()
-    wide = torch.int16 if slab.dtype == torch.uint8 else torch.float32
-    sums = slab[: depth * k].unflatten(0, (depth, k)).sum(1, dtype=wide)
-    sums = sums[:, top : top + height * j].unflatten(1, (height, j))
-    sums = sums.sum(2, dtype=wide if 255 * k * j < 2**15 else torch.float32).float()
-    columns = (np.arange(sums.shape[2])[:, None] - left) // i == np.arange(width)
-    return sums @ to_floats(columns, slab.device)
+    """Sums over blocks of voxels. This is the only pass over the full-size volume."""
+    sums = slab[:, found.start[1] : found.stop[1]]
+    wide = torch.int16 if slab.dtype == torch.uint8 and 255 * factors.prod() < 2**15 else torch.float32
+    for axis, factor in enumerate(factors.tolist()):
+        if axis == 2:  # cropped last, since whole rows are added fastest
+            sums = sums[..., found.start[2] : found.stop[2]]
+        first, *others = (
+            sums.narrow(axis, 0, sums.shape[axis] // factor * factor).unflatten(axis, (-1, factor)).unbind(axis + 1)
+        )
+        sums = first.to(wide, copy=True)
+        for other in others:
+            sums += other
+    return sums

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from usreg.backend import to_floats
+from usreg.backend import fast_dtype, to_floats
 from usreg.grids import along_axes, blur
 
 SIGMA_RANGE = 40.0
@@ -40,7 +40,7 @@ def bilateral_filter(grey: Tensor, inside: Tensor, sigmas: Sequence[float], sigm
 
     # Sorting into cells and interpolating between them blur too, so the Gaussian is narrower by that much.
     widths = [max((s / c) ** 2 - (c > 1) / 4, 0.01) ** 0.5 for s, c in zip(sigmas, cells, strict=True)]
-    histogram = blur(votes.view(batch, levels, *shape).float(), widths).flatten(2)
+    histogram = blur(votes.view(batch, levels, *shape).to(fast_dtype(grey.device)), widths).flatten(2).float()
     total, weight = (_range_kernel(levels, sigma_range, grey.device) @ histogram).chunk(2, 1)
     means = (total / weight.clamp(min=1e-6)).view(batch, levels, *shape)
 

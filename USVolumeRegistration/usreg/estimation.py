@@ -1,0 +1,69 @@
+"""Running the pipeline on two scans, and bringing its answer back to the host and to millimetres."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from usreg import pipeline, working_grid
+from usreg.backend import to_floats
+from usreg.filters.bilateral_grid import SIGMA_DOMAIN_MM
+from usreg.network import WIDEST_SIGMA, DescriptorNetwork
+from usreg.result import Registration
+from usreg.signs import Reading, pack, unpack
+from usreg.verdict import Verdict, judge
+from usreg.working_grid import Layout, Scan
+
+
+@dataclass(frozen=True)
+class Estimate:
+    moving_to_fixed: np.ndarray
+    signs: dict[str, float]
+    verdict: Verdict
+
+    @classmethod
+    def of(
+        cls, reading: Reading, fixed_to_world: np.ndarray, moving_to_world: np.ndarray, layout: Layout
+    ) -> "Estimate":
+        """The two matrices place the working grids."""
+        matrix = fixed_to_world @ np.linalg.inv(moving_to_world @ reading.pose)
+        return cls(matrix, reading.signs, judge(reading.signs, layout.spacing_mm))
+
+    def report(self, moving: Scan, seconds: float, device: str) -> Registration:
+        return Registration(
+            self.moving_to_fixed,
+            *self.verdict,
+            rotation_deg=float(np.degrees(np.arccos(np.clip((np.trace(self.moving_to_fixed) - 2) / 2, -1, 1)))),
+            shift_mm=float(np.linalg.norm(self.moving_to_fixed @ moving.centre - moving.centre)),
+            overlap=self.signs["overlap"],
+            similarity_before=self.signs["similarity_before"],
+            similarity_after=self.signs["similarity"],
+            seconds=seconds,
+            device=device,
+            signs=self.signs,
+        )
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """Without a network, the search goes no further than refinement can reach from the guess."""
+
+    network: DescriptorNetwork | None
+    filter: str
+    device: torch.device
+
+    def estimate(self, fixed: Scan, moving: Scan, guess: np.ndarray) -> Estimate:
+        """Most pairs are settled by the quick attempt. Only a doubt pays for the thorough one."""
+        quick = self.attempt([fixed, moving], guess, pipeline.QUICK)
+        return quick if quick.verdict.trusted else self.attempt([fixed, moving], guess, pipeline.THOROUGH)
+
+    def attempt(self, scans: Sequence[Scan], guess: np.ndarray, effort: pipeline.Effort) -> Estimate:
+        layout = working_grid.plan([s.volume for s in scans], [s.sector for s in scans], effort.sector_voxels)
+        fixed_to_world, moving_to_world = (scan.to_world(layout) for scan in scans)
+        levels = pipeline.levels_of(torch.stack([scan.grid(layout, self.device) for scan in scans]))
+        start = to_floats(np.linalg.inv(guess @ moving_to_world) @ fixed_to_world, self.device)
+        sigma = max(round(min(SIGMA_DOMAIN_MM / (2 * layout.spacing_mm), WIDEST_SIGMA), 1), 0.1)
+        features = None if self.network is None else pipeline.describe(levels, self.network, self.filter, sigma)
+        reading = unpack(pack(*pipeline.search(levels, features, start, effort)))
+        return Estimate.of(reading, fixed_to_world, moving_to_world, layout)
