@@ -8,10 +8,12 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.nn.utils import fuse_conv_bn_eval
 
+from training.descriptor.optimiser import Muon
 from training.descriptor.scenes import Scenes
 from training.descriptor.views import draw_views
 from training.trainer import Settings, Task
 from usreg import rigid
+from usreg.backend import fast_dtype
 from usreg.grids import lattice, pick, sample
 from usreg.matching import CELL, TEMPERATURE, match
 from usreg.network import DescriptorNetwork, Layer, network_input
@@ -19,7 +21,9 @@ from usreg.pipeline import QUICK, RADIUS, TOLERANCE, Levels, cells_inside, descr
 from usreg.procrustes import robust_poses
 from usreg.weights import PREPROCESSING, serialise
 
-QUERIES = 192
+QUERIES = 160
+KEYS = 3072
+"""Cells to choose among: all of nearly every sector."""
 VALIDATION_PAIRS = 96
 
 
@@ -34,9 +38,7 @@ class DescriptorTask(Task):
 
     def optimiser(self) -> tuple[torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler]:
         steps = self.settings.steps
-        optimiser = torch.optim.AdamW(
-            self.network.parameters(), self.settings.learning_rate, (0.9, 0.98), weight_decay=0.03, fused=True
-        )
+        optimiser = Muon(self.network.parameters(), self.settings.learning_rate, weight_decay=0.03)
         return optimiser, torch.optim.lr_scheduler.LambdaLR(
             optimiser, lambda step: min((step + 1) / (0.03 * steps), 1, (1 - step / steps) / 0.7)
         )
@@ -60,8 +62,11 @@ class DescriptorTask(Task):
         descriptors, salience = network(channels)
         own = pick(descriptors, asked) / TEMPERATURE
         others = (descriptors * inside.flatten(1)[..., None]).roll(pairs, 0)
-        logits = own @ others.mT
-        right = (own[:, :, None] * pick(others, corners)).sum(-1) - logits.logsumexp(-1, keepdim=True)
+        keys = pick(others, other_inside.flatten(1).float().topk(KEYS, sorted=False).indices)
+        precision = fast_dtype(own.device) if self.settings.mixed_precision else own.dtype
+        # Likeness over temperature is at most 17, so its exponential cannot overflow.
+        logits = (own.to(precision) @ keys.to(precision).mT).float()
+        right = (own[:, :, None] * pick(others, corners)).sum(-1) - logits.exp().sum(-1, keepdim=True).log()
         # Naming any of the 8 cells around the true place is a match; sharing between them by nearness sharpens it.
         found = (right + (shares + 1e-3).log()).logsumexp(-1)
         nearness = (shares * right).sum(-1)
