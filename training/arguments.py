@@ -26,8 +26,15 @@ def number(kind: type, low: float, high: float = math.inf) -> Callable[[str], An
 def add_data_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", type=Path, metavar="DIR", help="a folder for each patient (default: the simulator)")
     parser.add_argument("--cache", type=Path, metavar="DIR", help="preprocessed recordings; enough without --data")
-    parser.add_argument("--network", choices=NETWORKS, help="takes its first preset (default: descriptor)")
-    parser.add_argument("--preset", choices=PRESETS, help="the settings that the other options change")
+
+
+def add_preset_options(parser: argparse.ArgumentParser, network: str | None = None) -> None:
+    """`network` is for a command that knows only one."""
+    if network is None:
+        parser.add_argument("--network", choices=NETWORKS, help="takes its first preset (default: descriptor)")
+    parser.set_defaults(network=network)
+    presets = [name for name, preset in PRESETS.items() if network in (None, preset.settings.network)]
+    parser.add_argument("--preset", choices=presets, help="the settings that the other options change")
     parser.add_argument(
         "--set", action="append", default=[], metavar="NAME=VALUE", help="one of the `options` in a run's config.json"
     )
@@ -40,9 +47,11 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--learning-rate", type=number(float, 1e-12))
     parser.add_argument("--seed", type=number(int, 0, 2**30))
     parser.add_argument("--validations", type=number(int, 1), help="how many, after the one before training")
-    parser.add_argument("--held-out", type=number(float, 0, 1), metavar="SHARE", help="of the patients, for validation")
     parser.add_argument("--start", metavar="FILE", help='weights to start from, "shipped", or "" for random ones')
-    parser.add_argument("--mixed-precision", action=argparse.BooleanOptionalAction)
+    add_device_option(parser)
+
+
+def add_device_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=DEVICES, default=DEVICES[0])
 
 

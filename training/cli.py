@@ -3,7 +3,9 @@
 import argparse
 import sys
 
-from training.arguments import add_data_options, add_training_options
+from training.arguments import add_data_options, add_device_option, add_preset_options, add_training_options, number
+from training.experiments.arms import EXPERIMENTS
+from training.experiments.commands import cost_command, experiment_command
 from training.runs import prepare_command, train_command
 from usreg.cli.report import BAD_INPUT, INTERRUPTED, print_error
 from usreg.errors import InputError
@@ -31,10 +33,28 @@ def _parser() -> argparse.ArgumentParser:
 
     train = commands.add_parser("train", help="train a network, and write weights.safetensors")
     add_data_options(train)
+    add_preset_options(train)
     add_training_options(train)
+    train.add_argument("--held-out", type=number(float, 0, 1), metavar="SHARE", help="of the patients, for validation")
+    train.add_argument("--mixed-precision", action=argparse.BooleanOptionalAction)
     train.set_defaults(run=train_command)
 
     prepare = commands.add_parser("prepare", help="only preprocess --data into --cache, to train on another machine")
     add_data_options(prepare)
+    add_preset_options(prepare)
     prepare.set_defaults(run=prepare_command)
+
+    experiment = commands.add_parser("experiment", help="repeat the thesis's experiments: a table and a plot of each")
+    experiment.add_argument("names", nargs="+", choices=EXPERIMENTS, metavar="NAME", help=", ".join(EXPERIMENTS))
+    experiment.add_argument("--folds", type=int, default=5, help="(default: %(default)s)")
+    add_data_options(experiment)
+    add_preset_options(experiment, network="thesis")
+    add_training_options(experiment)
+    experiment.set_defaults(run=experiment_command)
+
+    cost = commands.add_parser("cost", help="time and memory of the thesis's network, in full and mixed precision")
+    cost.add_argument("--batch", type=number(int, 2))
+    add_preset_options(cost, network="thesis")
+    add_device_option(cost)
+    cost.set_defaults(run=cost_command)
     return parser

@@ -20,10 +20,22 @@ class Preset:
 
 NETWORKS = {
     "descriptor": "training.descriptor.recipe",
+    "thesis": "training.thesis.recipe",
 }
 
 _BRAINS = tuple(f"brain-us/resect-{n:02}.nii.gz" for n in range(1, 7))
 _CHESTS = tuple(f"lidc-idri-{n:04}.nii.gz" for n in range(1, 4))
+_THESIS = {
+    "side": 128,
+    "fitted": False,
+    "filter": "bilateral",
+    "phase": "end-diastole",
+    "augment": False,
+    "eased_start": False,
+    "checkpointing": True,
+    "simulated_patients": 26,
+}
+_COARSE = _THESIS | {"side": 16, "fitted": True, "augment": True, "eased_start": True, "checkpointing": False}
 
 # Without --preset, a network takes the first of its presets here.
 PRESETS = {
@@ -47,5 +59,11 @@ PRESETS = {
             options={"scenes": 3000, "simulated_share": 0.75, "ct_files": list(_CHESTS)},
         ),
         files=(*_BRAINS, *(f"ct/{name}" for name in _CHESTS)),
+    ),
+    # 60 epochs of the thesis's 875 pairs of patches.
+    "thesis": Preset(Settings("thesis", 3300, 16, 1e-3, mixed_precision=False, options=_THESIS)),
+    "thesis-small": Preset(Settings("thesis", 360, 16, 1e-3, mixed_precision=False, options=_COARSE)),
+    "thesis-coarse": Preset(
+        Settings("thesis", 2000, 32, 1e-3, options=_COARSE | {"filter": "any", "simulated_patients": 50})
     ),
 }

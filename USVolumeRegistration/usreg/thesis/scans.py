@@ -15,7 +15,7 @@ from usreg.sector import fill_sector, survey
 from usreg.volume import Volume
 
 PATCH_MM = 128 * 0.7
-FITTED = (0.5, 0.85)
+FITTED = (0.6, 0.85)
 """The least and the most that a fitted patch is wide, in sides of a cube as large as the sector."""
 
 

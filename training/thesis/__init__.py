@@ -1,0 +1,1 @@
+"""The network of Røise (2020), trained without labels through a spatial transformer."""
