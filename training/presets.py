@@ -21,6 +21,7 @@ class Preset:
 NETWORKS = {
     "descriptor": "training.descriptor.recipe",
     "thesis": "training.thesis.recipe",
+    "slices": "training.slices.recipe",
 }
 
 _BRAINS = tuple(f"brain-us/resect-{n:02}.nii.gz" for n in range(1, 7))
@@ -36,6 +37,8 @@ _THESIS = {
     "simulated_patients": 26,
 }
 _COARSE = _THESIS | {"side": 16, "fitted": True, "augment": True, "eased_start": True, "checkpointing": False}
+_SLICES = {"side": 128, "patients": 20, "pairs_a_patient": 200, "imagenet": "timm/resnet18.a1_in1k"}
+_SLICES_SMALL = _SLICES | {"side": 64, "pairs_a_patient": 100}
 
 # Without --preset, a network takes the first of its presets here.
 PRESETS = {
@@ -65,5 +68,11 @@ PRESETS = {
     "thesis-small": Preset(Settings("thesis", 360, 16, 1e-3, mixed_precision=False, options=_COARSE)),
     "thesis-coarse": Preset(
         Settings("thesis", 2000, 32, 1e-3, options=_COARSE | {"filter": "any", "simulated_patients": 50})
+    ),
+    "slices": Preset(Settings("slices", 10_000, 32, 1e-3, held_out=0.1, options=_SLICES)),
+    # The CT benchmark measures on the third chest, so it is left out.
+    "slices-small": Preset(
+        Settings("slices", 2000, 12, 1e-3, validations=5, held_out=0.0, options=_SLICES_SMALL),
+        files=tuple(f"ct/{name}" for name in _CHESTS[:2]),
     ),
 }

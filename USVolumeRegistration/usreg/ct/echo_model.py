@@ -11,12 +11,14 @@ from torch import Tensor
 from usreg.backend import to_floats
 from usreg.ct.regrid import Grid
 
-RAMPS = ((-200, -700), (20, -60), (70, 150), (150, 260))
+RAMPS = ((-200, -700), (20, -60), (75, 170), (170, 320))
 """Hounsfield units over which each material rises from 0 to 1: air, fat, faint contrast and strong contrast."""
 CORE_MM = 3.0
 """Soft tissue this far from any fat or air is likely to be blood, even if it has no contrast."""
-TYPICAL = (0.12, -0.3, -0.25, -0.12, 0.6, 0.1, 1.0, 0.15)
-"""The weights that the fit starts from: fat, two contrasts, core, tissue, its afterglow, pleura, other boundaries."""
+ENHANCED = (0.12, -0.3, -0.25, -0.12, 0.6, 0.1, 1.0, 0.15)
+UNENHANCED = (-0.1, -0.15, -0.1, -0.5, 0.6, 0.1, 0.5, 0.15)
+"""Typical weights, where contrast marks the blood and where it does not: of fat, faint contrast, strong contrast, the
+core, all tissue, its afterglow, the pleura, and other boundaries."""
 WINDOW_MM = 10.0
 """Air this close to the probe casts no shadow: the probe displaces the esophagus's own."""
 
@@ -29,10 +31,9 @@ def materials(ct: Grid) -> Grid:
     return Grid(torch.cat([shares, core]), ct.to_world)
 
 
-def typical_mixture(found: Grid) -> Grid:
+def typical_mixture(found: Grid, typical: Tensor) -> Grid:
     """Two channels, air and the typical echo of the rest, for stages that fit no weights."""
-    weights = to_floats(np.array(TYPICAL[:4]), found.values.device)
-    return Grid(torch.stack([found.values[0], torch.tensordot(weights, found.values[1:], 1)]), found.to_world)
+    return Grid(torch.stack([found.values[0], torch.tensordot(typical[:4], found.values[1:], 1)]), found.to_world)
 
 
 def _shadowed(air: Tensor, depths: Tensor, step_mm: float) -> tuple[Tensor, Tensor, Tensor]:
@@ -44,7 +45,7 @@ def _shadowed(air: Tensor, depths: Tensor, step_mm: float) -> tuple[Tensor, Tens
 
 
 def terms(sampled: Tensor, depths: Tensor, step_mm: float, sigma_mm: float) -> Tensor:
-    """(B, 5, ..., D) materials along rays -> (B, 8, ..., D), in the order of TYPICAL."""
+    """(B, 5, ..., D) materials along rays -> (B, 8, ..., D), in the order of the weights."""
     reaching, afterglow, _ = _shadowed(sampled[:, 0], depths, step_mm)
     slopes = sampled[:, 1:4] @ (slope_matrix(len(depths), depths.device) * (2 * sigma_mm / step_mm))
     pleura = reaching @ (slope_matrix(len(depths), depths.device) * (-2 * sigma_mm / step_mm))
@@ -53,11 +54,11 @@ def terms(sampled: Tensor, depths: Tensor, step_mm: float, sigma_mm: float) -> T
     return torch.cat([sampled[:, 1:] * reaching[:, None], rest], 1)
 
 
-def typical_echo(air: Tensor, echo: Tensor, depths: Tensor, step_mm: float, sigma_mm: float) -> Tensor:
+def typical_echo(air: Tensor, echo: Tensor, typical: Tensor, depths: Tensor, step_mm: float, sigma_mm: float) -> Tensor:
     """The channels of `typical_mixture` along (..., D) rays -> grey levels."""
     reaching, _, _ = _shadowed(air, depths, step_mm)
-    slope = slope_matrix(len(depths), depths.device) * (-2 * sigma_mm / step_mm * TYPICAL[6])
-    return (echo + TYPICAL[4]).mul_(reaching).add_(reaching @ slope)
+    slope = slope_matrix(len(depths), depths.device) * (-2 * sigma_mm / step_mm * typical[6])
+    return (echo + typical[4]).mul_(reaching).add_(reaching @ slope)
 
 
 def slope_matrix(length: int, device: torch.device) -> Tensor:

@@ -13,13 +13,17 @@ from usreg.ct.rays import Rays
 from usreg.ct.regrid import Grid
 from usreg.grids import gaussian_rows
 
-NEIGHBOURHOOD = 3.0
+NEIGHBOURHOOD = 1.65
 """In multiples of a level's blur: the reach of the local mean. Gain is fitted over half as much again."""
-FLAT_US, FLAT_CT = 0.07, 0.025
+FLAT_US, FLAT_CT = 0.07, 0.016
 """Local contrast below which a region has little say."""
-PRIOR = 0.05
+PRIOR = 0.1
 """The pull of the typical weights."""
 STRIDE = 1.3
+STREAK_MM = 12.0
+"""What stays the same this far along a ray is put down to a shadow that the CT does not explain."""
+DAMPING = 0.03
+"""Of the mean stiffness, added in every direction: a weakly held one would otherwise take wild steps."""
 IN_PLANE = (0, 1, 0, 1, 0, 1)
 """The parts of a twist that keep a 2D image in its plane."""
 
@@ -37,10 +41,18 @@ class Fit(NamedTuple):
     """(B, 6, n): each sample's part of the gradient."""
 
 
-class Level:
-    """The ultrasound and the CT at one blur. With two channels in `ct` the echo model is typical; with five, fitted."""
+class Model(NamedTuple):
+    ct: Grid
+    """The five materials, whose weights are then fitted; or the two channels of their typical mixture."""
+    typical: Tensor
 
-    def __init__(self, rays: Rays, ct: Grid, sigma_mm: float, in_plane: bool) -> None:
+
+class Level:
+    """The ultrasound and the CT's materials at one blur."""
+
+    def __init__(self, rays: Rays, ct: Grid, sigma_mm: float) -> None:
+        in_plane = ct.values.shape[1] == 1
+        self.free = IN_PLANE if in_plane else (1,) * 6
         self.rays, self.ct, self.sigma_mm, self.step_mm = rays, ct, sigma_mm, rays.step_mm
         device, points = rays.grey.device, rays.points
         flat = len(points) == 1
@@ -57,15 +69,18 @@ class Level:
             tangents.append((sides[1] - sides[0]).expand_as(points))
         duals = torch.stack([tangent / tangent.square().sum(-1, keepdim=True) for tangent in tangents])
         twists = torch.cat([torch.linalg.cross(points.expand_as(duals), duals), duals], -1)
-        if in_plane:
-            twists = twists * to_floats(np.array(IN_PLANE), device)
-        self.twists = twists.flatten(1, 3).mT.contiguous()
+        self.twists = twists.mul_(to_floats(np.array(self.free), device)).flatten(1, 3).mT.contiguous()
+
+        moves = torch.cat([-rigid.cross_matrix(points), rigid.identity(3, device).expand(*points.shape, 3)], -1)
+        self.metric = moves.view(-1, 6).T @ moves.view(-1, 6) / rays.grey.numel()
+        """(6, 6): the mean squared distance by which a twist moves the samples."""
 
         def windows(reach_mm: float) -> list[tuple[int, Tensor]]:
             sigmas = [max(reach_mm / gap, 0.7) for gap in gaps]
             return [(a, _windows(len(m), s, device)) for (a, m), s in zip(self.slopes, sigmas, strict=True)]
 
-        self.near, self.wide = windows(NEIGHBOURHOOD * sigma_mm / 1.4), windows(1.5 * NEIGHBOURHOOD * sigma_mm / 1.4)
+        self.near, self.wide = windows(NEIGHBOURHOOD * sigma_mm), windows(1.5 * NEIGHBOURHOOD * sigma_mm)
+        self.streaks = _windows(len(rays.depths), STREAK_MM / self.step_mm, device)
         self.cover = _spread(_gather(rays.inside, self.near), self.near).clamp(min=1e-3)
         detail = self._detail(rays.grey)
         self.count = _gather(rays.inside, self.wide).clamp(min=1e-3)
@@ -74,24 +89,24 @@ class Level:
         self.say = self.say / self.say.sum().clamp(min=1e-9)
         self.even = _spread(1 / (self.variance + FLAT_US**2), self.wide).sqrt()
 
-    def refine(self, poses: Tensor, steps: int) -> tuple[Tensor, Fit]:
+    def refine(self, model: Model, poses: Tensor, steps: int) -> tuple[Tensor, Fit]:
         """Improve (B, 4, 4) poses. The fit is the one before the last step."""
         for _ in range(steps):
-            fit = self.fit(poses)
+            fit = self.fit(model, poses)
             twist = torch.linalg.solve_ex(fit.hessian, fit.pulls.sum(-1)).result
             poses = poses @ rigid.from_twist(twist.nan_to_num_(0, 0, 0) * STRIDE)
         return poses, fit
 
-    def fit(self, poses: Tensor) -> Fit:
-        sampled = self.ct.at(self.points, poses, "border").unflatten(2, (-1, *self.rays.grey.shape[1:]))
-        sheets = self._predict(sampled)
+    def fit(self, model: Model, poses: Tensor) -> Fit:
+        sampled = model.ct.at(self.points, poses, "border").unflatten(2, (-1, *self.rays.grey.shape[1:]))
+        sheets = self._predict(sampled, model.typical)
         predicted = self._in_plane(sheets)
-        model = self._detail(predicted)
+        expected = self._detail(predicted)
         slopes = [_along(predicted, axis, matrix) for axis, matrix in self.slopes]
         if self.sheets == 2:
             slopes.append(sheets[:, 1:] - sheets[:, :1])
 
-        own, shared = _gather(torch.stack([model * model, model * self.detail]), self.wide) / self.count
+        own, shared = _gather(torch.stack([expected * expected, expected * self.detail]), self.wide) / self.count
         own = own + FLAT_CT**2
         variance = self.variance + 1e-6
         correlation = shared * (own * variance).rsqrt()
@@ -105,8 +120,9 @@ class Level:
         for twists, slope in zip(self.twists[1:], slopes[1:], strict=True):
             jacobian.addcmul_(twists, slope.flatten(1)[:, None])
         hessian = (jacobian * stiffness.flatten(1)[:, None]) @ jacobian.mT
-        hessian = hessian + rigid.identity(6, poses.device) * (1e-3 * hessian + 1e-2)
-        pulls = jacobian.mul_((pull * self.detail - stiffness * model).flatten(1)[:, None])
+        mean = hessian[:, 3:, 3:].diagonal(dim1=1, dim2=2).mean(1)[:, None, None]
+        hessian = hessian + self.metric * (DAMPING * self.sigma_mm**2 * mean + 1e-4)
+        pulls = jacobian.mul_((pull * self.detail - stiffness * expected).flatten(1)[:, None])
         score = (self.say * correlation * correlation.abs()).sum((1, 2, 3))
         return Fit(score, (self.say * correlation).sum((1, 2, 3)), hessian, pulls)
 
@@ -114,13 +130,12 @@ class Level:
         """(..., n) samples -> (..., cells) sums over neighbourhoods."""
         return _gather(fields.unflatten(-1, self.rays.grey.shape), self.near).flatten(-3)
 
-    def _predict(self, sampled: Tensor) -> Tensor:
+    def _predict(self, sampled: Tensor, typical: Tensor) -> Tensor:
         geometry = self.rays.depths, self.step_mm, self.sigma_mm
         if sampled.shape[1] == 2:
-            return echo_model.typical_echo(sampled[:, 0], sampled[:, 1], *geometry)
+            return echo_model.typical_echo(sampled[:, 0], sampled[:, 1], typical, *geometry)
         terms = echo_model.terms(sampled, *geometry)
         rows = (self._detail(self._in_plane(terms)) * self.even).flatten(2)
-        typical = to_floats(np.array(echo_model.TYPICAL), rows.device)
         normal, target = rows @ rows.mT, rows @ (self.detail * self.even).flatten()
         size = (normal @ typical @ typical + 1e-6)[:, None]
         scale = ((target @ typical)[:, None] / size).clamp(min=0.1)
@@ -136,7 +151,8 @@ class Level:
     def _detail(self, fields: Tensor) -> Tensor:
         """(..., T, W, D) less their local mean."""
         inside = self.rays.inside
-        return (fields - _spread(_gather(fields * inside, self.near), self.near) / self.cover).mul_(inside)
+        local = (fields - _spread(_gather(fields * inside, self.near), self.near) / self.cover).mul_(inside)
+        return local.sub_(local @ (self.streaks / self.streaks.sum(0)) @ self.streaks.T)
 
 
 def _windows(length: int, sigma: float, device: torch.device) -> Tensor:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import time
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from torch.nn.utils.rnn import pad_sequence
+from torch import Tensor
 
 from usreg.backend import run_on, to_floats
 from usreg.ct import cascade, reach, verdict
@@ -64,31 +65,38 @@ def locate(
     def job(target: torch.device) -> verdict.Finding:
         dense, start, step = dense_rays(echo, probe, target), to_floats(placed, target), np.radians(plan.search_deg)
 
+        @lru_cache(maxsize=2)
         def scene_of(index: int) -> cascade.Scene:
             return cascade.Scene(probe, dense, regrid(frames[index], plan.ct_mm, target, box), plan)
 
-        def search(scene: cascade.Scene) -> torch.Tensor:
+        def search(scene: cascade.Scene, typical: Tensor) -> Tensor:
             if line is None:
-                poses = scene.candidates(reach.around_placement(start, scene.mixture, step))
+                poses = scene.candidates(reach.around_placement(start, scene.coarse, step), typical)
             else:
-                poses = scene.candidates(reach.along_esophagus(line, scene.mixture, probe.flat, step))
-            return scene.narrow(poses if guess is None else torch.cat([start[None], poses]))[0]
+                poses = scene.candidates(reach.along_esophagus(line, scene.coarse, probe.flat, step), typical)
+            return scene.narrow(poses if guess is None else torch.cat([start[None], poses]), typical)
 
-        searched = {index: scene_of(index) for index in {0, int(END_SYSTOLE * len(frames))}}
-        finalists = pad_sequence(list(map(search, searched.values()))).flatten(0, 1)
-        finalists = finalists[finalists[:, 3, 3] > 0]
-        findings = []
-        for index, frame in enumerate(frames):
-            scene = searched.get(index) or scene_of(index)
-            poses = finalists if len(frames) == 1 else scene.narrow(finalists, first=-1)[0]
-            findings.append(verdict.measure(scene, frame, poses, start))
+        def measure(index: int, poses: Tensor, typical: Tensor) -> verdict.Finding:
+            scene = scene_of(index)
             if len(frames) > 1:
-                findings[-1].signs["ct_frame"] = index
-        return max(findings, key=lambda finding: finding.signs["score"])
+                parts = poses.split(plan.stages[-1].poses)
+                poses = torch.cat([scene.narrow(part, typical, slice(-1, None)) for part in parts])
+            finding = verdict.measure(scene, frames[index], poses, typical, start)
+            away = np.linalg.norm(anchors - finding.probe_to_ct[:3, 3], axis=1).min()
+            finding.signs["astray_mm"] = float(max(away - radius - SLACK_MM, 0))
+            if len(frames) > 1:
+                finding.signs["ct_frame"] = index
+            return finding
+
+        searched = sorted({0, int(END_SYSTOLE * len(frames))})
+        return verdict.first_trusted(
+            lambda typical: torch.cat([search(scene_of(index), typical) for index in searched]),
+            lambda poses, typical: [measure(index, poses, typical) for index in range(len(frames))],
+            bars,
+            target,
+        )
 
     finding, where = run_on(device, job)
-    away = np.linalg.norm(anchors - finding.probe_to_ct[:3, 3], axis=1).min()
-    finding.signs["astray_mm"] = float(max(away - radius - SLACK_MM, 0))
     return verdict.report(probe, finding, bars, started, where)
 
 

@@ -89,6 +89,10 @@ def _apex(rim: np.ndarray, normals: np.ndarray, points: np.ndarray, dimensions: 
     centre = points.mean(0)
     rim, points = rim - centre, _thinned(points, 500) - centre
     offsets = (normals * rim).sum(1)
+    on_hull = (normals @ rim.T).max(1) - offsets < 0.08 * np.ptp(rim, axis=0).max()
+    if on_hull.sum() < 20:
+        return None
+    rim, normals, offsets = rim[on_hull], normals[on_hull], offsets[on_hull]
     products = (normals[:, :, None] * normals[:, None]).reshape(-1, 9)
 
     def meet(weights: np.ndarray) -> np.ndarray:

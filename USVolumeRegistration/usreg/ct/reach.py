@@ -32,16 +32,15 @@ class Reach(NamedTuple):
     """(R, A) bool."""
 
 
-def along_esophagus(line: CentreLine, grid: Grid, flat: bool, step: float, multiplane: bool = False) -> Reach:
+def along_esophagus(line: CentreLine, grid: Grid, flat: bool, step: float) -> Reach:
     device = grid.values.device
     points, tangents = to_floats(line.points, device), to_floats(line.tangents, device)
     apexes = _voxels_near(points, OFF_LINE_MM, grid)
     rotations = _all_rotations(step, device)
-    if flat and not multiplane:
+    if flat:
         barred = (rotations[:, :, 1] @ tangents.T).abs_() < np.cos(np.radians(PLANE_TILT_DEG))
     else:
-        tilt = PLANE_TILT_DEG if flat else BEAM_TILT_DEG
-        barred = (rotations[:, :, 2] @ tangents.T).abs_() > np.sin(np.radians(tilt))
+        barred = (rotations[:, :, 2] @ tangents.T).abs_() > np.sin(np.radians(BEAM_TILT_DEG))
     used = ~barred.all(1)
     return Reach(apexes, rotations[used], step, barred[used][:, torch.cdist(apexes, points).argmin(1)])
 

@@ -16,6 +16,8 @@ from usreg.ct.rays import Rays
 from usreg.ct.regrid import Grid
 from usreg.grids import gaussian_rows
 
+SIGMA_MM = 3.0
+"""The blur of both images."""
 TREND_MM = 12.0
 """Changes along a ray slower than this are put down to depth gain."""
 FLAT = 0.06
@@ -42,7 +44,7 @@ class Directions:
         return turn.mul_(self.counts.take(ring)).add_((self.counts.cumsum(0) - self.counts).take(ring)).long()
 
 
-def scores(rays: Rays, mixture: Grid, apexes: Tensor, rotations: Tensor, step: float, sigma_mm: float) -> Tensor:
+def scores(rays: Rays, mixture: Grid, typical: Tensor, apexes: Tensor, rotations: Tensor, step: float) -> Tensor:
     """(R, A): how well the rays fit the CT under (R, 3, 3) rotations, `step` radians apart, at (A, 3) world points."""
     used = rays.inside.mean(-1).flatten() > 0.3
     inside = rays.inside.flatten(0, 1)[used]
@@ -62,7 +64,7 @@ def scores(rays: Rays, mixture: Grid, apexes: Tensor, rotations: Tensor, step: f
     for part, out in zip(offsets.split(chunk), table.split(chunk), strict=True):
         where = part[:, None] + starts[:, None]
         air, echo = (channel.index_select(0, where.flatten()).view(where.shape) for channel in values)
-        profiles = _unit(typical_echo(air, echo, rays.depths, rays.step_mm, sigma_mm) @ detrend)
+        profiles = _unit(typical_echo(air, echo, typical, rays.depths, rays.step_mm, SIGMA_MM) @ detrend)
         torch.matmul(seen, profiles.mT, out=out)
         out.mul_(out.abs().add_(0.5))
     rows = ((needed.cumsum(0) - 1) * len(seen)).take(nearest).add_(torch.arange(len(seen), device=used.device))

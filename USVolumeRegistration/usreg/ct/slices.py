@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import time
+from os import PathLike
 
 import numpy as np
 import torch
 
-from usreg.backend import run_on, to_floats
-from usreg.ct import cascade, reach, verdict
+from usreg.backend import run_on, to_array, to_floats
+from usreg.ct import cascade, reach, regression, verdict
 from usreg.ct.inputs import as_ct, as_echo, as_plane
 from usreg.ct.probe import Probe, find_probe
 from usreg.ct.rays import dense_rays
@@ -21,27 +22,42 @@ from usreg.volume import Volume
 PARALLEL_DEG = 1.0
 
 
-def register_slice(us: VolumeSource, ct_slice: VolumeSource, *, device: str = "auto") -> Registration:
+def register_slice(
+    us: VolumeSource, ct_slice: VolumeSource, *, device: str = "auto", weights: str | PathLike[str] | None = None
+) -> Registration:
     """Find the motion within their plane that lays `ct_slice` over `us`, and judge it.
 
-    As their headers place them, they are up to about 15 mm along each axis and 20 degrees apart.
+    As their headers place them, they are up to about 15 mm along each axis and 20 degrees apart. With `weights`, the
+    motion is that of Dahman's network, and is trusted only if the default method finds and trusts the same one.
     """
     echo, ct = as_echo(as_plane(as_volume(us, "ultrasound"))), as_plane(as_ct(ct_slice))
     started = time.perf_counter()
     probe, plan = find_probe(echo), cascade.SLICE
-    placed = _on_slice(probe, ct)
+    placed = on_slice(probe, ct)
 
     def job(target: torch.device) -> verdict.Finding:
         scene = cascade.Scene(probe, dense_rays(echo, probe, target), regrid(ct, plan.ct_mm, target), plan)
         start = to_floats(placed, target)
-        poses = scene.candidates(reach.in_plane(start, scene.mixture, np.radians(plan.search_deg)))
-        return verdict.measure(scene, ct, scene.narrow(poses)[0], start)
+        within = reach.in_plane(start, scene.coarse, np.radians(plan.search_deg))
+        finding = verdict.first_trusted(
+            lambda typical: scene.narrow(scene.candidates(within, typical), typical),
+            lambda poses, typical: [verdict.measure(scene, ct, poses, typical, start)],
+            verdict.SLICE_BARS,
+            target,
+        )
+        if weights is None:
+            return finding
+        network = regression.load(weights, target)
+        images = regression.network_input(echo, probe.to_world, ct, placed, network.side).to(target)
+        pose = placed @ regression.to_motion(to_array(network(images[None]))[0])
+        gap = scene.distances(*to_floats(np.stack([pose, finding.probe_to_ct]), target)[:, None])
+        return verdict.Finding(pose, finding.signs | {"network_gap_mm": float(gap)})
 
     finding, where = run_on(device, job)
     return verdict.report(probe, finding, verdict.SLICE_BARS, started, where)
 
 
-def _on_slice(probe: Probe, ct: Volume) -> np.ndarray:
+def on_slice(probe: Probe, ct: Volume) -> np.ndarray:
     """The probe's frame, moved straight onto the plane of the slice."""
     normal, (_, up, beam, apex) = ct.voxel_to_world[:3, 2], probe.to_world[:3].T
     angle = np.degrees(np.arccos(min(abs(normal @ up), 1)))

@@ -1,0 +1,56 @@
+"""Find the pose of a 2D or 3D ultrasound image in a CT."""
+
+import argparse
+from pathlib import Path
+
+from usreg.cli.report import NOT_TRUSTED, TRUSTED, as_json, as_text, print_error
+from usreg.errors import InputError
+from usreg.options import DEVICES
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("us", type=Path, metavar="US", help="the ultrasound, 2D or 3D; it is the fixed image")
+    parser.add_argument("ct", type=Path, metavar="CT", help="a CT, a gated sequence, or the slice in the plane of US")
+    parser.add_argument("--esophagus", type=Path, metavar="FILE", help="points in CT: .mrk.json, .fcsv or RAS rows")
+    parser.add_argument("--initial", type=Path, metavar="FILE", help="a rough placement of CT, as a transform")
+    parser.add_argument("--phase", type=float, help="of US, 0 to 1 from the R wave (default: the frame that fits best)")
+    parser.add_argument("--frame", metavar="N", default="", help="if US is a sequence: which frame, from 0")
+    parser.add_argument("--spacing", metavar="MM", default="", help="the voxel spacing of US in place of the file's")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="the transform for CT: .tfm or .h5")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    parser.add_argument("--force", action="store_true", help="write the transform even if not trusted")
+    parser.add_argument("--device", choices=DEVICES, default=DEVICES[0], help="where to compute (default: %(default)s)")
+    parser.add_argument("--weights", type=Path, metavar="FILE", help="for a CT slice: use the trained slice network")
+
+
+def run(args: argparse.Namespace) -> int:
+    import usreg
+    from usreg.ct.points import read_points
+    from usreg.files import check_outputs
+    from usreg.files.choices import Choice
+    from usreg.files.formats import TRANSFORMS, require_extension
+
+    if args.output:
+        check_outputs([args.output], filter(None, (args.us, args.ct, args.esophagus, args.initial, args.weights)))
+        require_extension(args.output, TRANSFORMS)
+    us, ct = Choice(args.us, args.frame, args.spacing).read(), usreg.read_sequence(args.ct)
+    if min(ct.frames[0].voxels.shape) == 1:
+        if args.esophagus or args.initial or args.phase is not None or len(ct.frames) > 1:
+            raise InputError(f"{args.ct}: a 2D CT must be one slice, with no --esophagus, --initial or --phase")
+        result = usreg.register_slice(us, ct.frames[0], device=args.device, weights=args.weights)
+    elif args.weights:
+        raise InputError(f"{args.ct}: it is a 3D CT, and --weights serves only a CT slice")
+    else:
+        points = read_points(args.esophagus) if args.esophagus else None
+        result = usreg.locate(us, ct, esophagus=points, initial=args.initial, phase=args.phase, device=args.device)
+
+    rows = {"CT frame": f"{result.signs['ct_frame']:.0f}"} if "ct_frame" in result.signs else {}
+    accepted = result.trusted or args.force
+    if args.output and accepted:
+        result.save(args.output)
+        rows["Transform"] = str(args.output)
+    print(as_json(result) if args.json else as_text(result, rows))
+    if args.output and not accepted:
+        earlier = "; the file there is from an earlier run" if args.output.exists() else ""
+        print_error(f"{args.output}: not written, since the result is not trusted (--force writes it){earlier}")
+    return TRUSTED if result.trusted else NOT_TRUSTED

@@ -1,0 +1,70 @@
+"""`usreg.locate` on simulated ultrasound with a known pose, and against another patient's CT."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+import usreg
+from benchmarks.ct_chests import OtherScanner
+from usreg.simulation import Pair
+from usreg.simulation.chest import Chest
+from usreg.simulation.ct_anatomy import Look
+from usreg.simulation.poses import direction, motion
+
+RIGHT_MM = 5.0
+WARP_MM = 1.0
+"""The RMS deformation of a real CT's anatomy before it is scanned."""
+
+
+class Outcome(NamedTuple):
+    error_mm: float
+    trusted: bool
+    expected_mm: float
+
+
+def draw_view(chest: Chest, rng: np.random.Generator, flat: bool, size: int) -> Pair:
+    """The header places the image anywhere, so that it says nothing of the probe."""
+    chest.scanned.look = Look.random(rng, WARP_MM)
+    pair = chest.view(chest.probe(rng, flat), OtherScanner.random(rng), flat, size, int(rng.integers(2**31)))
+    header = motion(direction(rng) * rng.uniform(0, 180), rng.uniform(-200, 200, 3))
+    return Pair(pair.fixed.moved(header), pair.moving, header @ pair.moving_to_fixed)
+
+
+def outcome(pair: Pair, result: usreg.Registration) -> Outcome:
+    return Outcome(pair.error_mm(result.moving_to_fixed), result.trusted, result.expected_error_mm)
+
+
+def row(name: str, outcomes: list[Outcome], strangers: list[bool]) -> str:
+    errors, trusted, expected = np.array(outcomes).T
+    good, bad = (int((trusted * which).sum()) for which in (errors <= RIGHT_MM, errors > RIGHT_MM))
+    cells = (
+        name,
+        f"{good}/{len(errors)}",
+        (errors <= RIGHT_MM).sum(),
+        f"{np.median(errors):.2f}",
+        f"{(trusted * (errors <= expected)).sum():.0f}/{trusted.sum():.0f}",
+        bad,
+        f"{sum(strangers)}/{len(strangers)}",
+    )
+    return "| " + " | ".join(map(str, cells)) + " |"
+
+
+HEADER = (
+    "| CT | Trusted and within 5 mm | Within 5 mm | Median, mm | Within the expected error | Wrong but trusted "
+    "| Trusted with another's CT |\n" + "|---" * 7 + "|"
+)
+
+
+def measure(chests: dict[str, Chest], flat: bool, count: int, seed: int) -> None:
+    """Every third view is also located in the neighbouring chest of the list."""
+    print(f"\nlocate, {'2D' if flat else '3D'}\n\n{HEADER}")
+    listed = list(chests.values())
+    for number, (name, chest) in enumerate(chests.items()):
+        rng, other = np.random.default_rng([seed, number, flat]), listed[number ^ 1]
+        outcomes, strangers = [], []
+        for case in range(count):
+            pair = draw_view(chest, rng, flat, 256 if flat else 112)
+            outcomes.append(outcome(pair, usreg.locate(pair.fixed, chest.ct, esophagus=chest.esophagus)))
+            if case % 3 == 0:
+                strangers.append(usreg.locate(pair.fixed, other.ct, esophagus=other.esophagus).trusted)
+        print(row(name, outcomes, strangers), flush=True)
