@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from usreg.filters import preprocess as preprocess
     from usreg.registration import register as register
     from usreg.result import Registration as Registration
+    from usreg.tracking.phases import cardiac_phases as cardiac_phases
+    from usreg.tracking.tracker import Tracker as Tracker
     from usreg.volume import Volume as Volume
 
 __version__ = "0.1.0"
@@ -24,8 +26,10 @@ __version__ = "0.1.0"
 _HOMES = {
     "InputError": "errors",
     "Registration": "result",
+    "Tracker": "tracking.tracker",
     "Volume": "volume",
     "bilateral": "filters",
+    "cardiac_phases": "tracking.phases",
     "locate": "ct.location",
     "nlm": "filters",
     "preprocess": "filters",

@@ -18,6 +18,10 @@ from usreg.options import DEVICES
 T = TypeVar("T")
 CPU = torch.device("cpu")
 
+# Once glibc has freed a block this large, it keeps smaller ones for reuse (M_MMAP_THRESHOLD in mallopt(3)).
+# Otherwise each temporary tensor is paged in afresh, which costs a third of a registration. No page is touched here.
+np.empty(31 << 20, np.uint8)
+
 
 def to_tensor(array: np.ndarray, device: torch.device = CPU) -> Tensor:
     """The array on `device`. On the CPU the two share memory, so the tensor must not be written to."""

@@ -58,12 +58,25 @@ class Estimator:
         quick = self.attempt([fixed, moving], guess, pipeline.QUICK)
         return quick if quick.verdict.trusted else self.attempt([fixed, moving], guess, pipeline.THOROUGH)
 
+    def assess(self, fixed: Scan, moving: Scan, pose: np.ndarray, guess: np.ndarray) -> Estimate:
+        """Judge another method's `pose`, by its distance from a trusted one. It is not moved."""
+        nearby = self.attempt([fixed, moving], pose, pipeline.THOROUGH)
+        before = self.attempt([fixed, moving], guess, pipeline.THOROUGH).signs["similarity_before"]
+        gap = moving.gap_mm(pose, nearby.moving_to_fixed)
+        verdict = nearby.verdict._replace(expected_error_mm=nearby.verdict.expected_error_mm + gap)
+        if verdict.trusted and verdict.expected_error_mm > moving.limit_mm:
+            verdict = verdict._replace(
+                trusted=False, reason=f"A pose {gap:.1f} mm away fits better. Use the default method."
+            )
+        signs = nearby.signs | {"similarity": nearby.signs["similarity_before"], "similarity_before": before}
+        return Estimate(pose, signs, verdict)
+
     def attempt(self, scans: Sequence[Scan], guess: np.ndarray, effort: pipeline.Effort) -> Estimate:
         layout = working_grid.plan([s.volume for s in scans], [s.sector for s in scans], effort.sector_voxels)
         fixed_to_world, moving_to_world = (scan.to_world(layout) for scan in scans)
-        levels = pipeline.levels_of(torch.stack([scan.grid(layout, self.device) for scan in scans]))
+        grids = torch.stack([scan.grid(layout, self.device) for scan in scans])
         start = to_floats(np.linalg.inv(guess @ moving_to_world) @ fixed_to_world, self.device)
         sigma = max(round(min(SIGMA_DOMAIN_MM / (2 * layout.spacing_mm), WIDEST_SIGMA), 1), 0.1)
-        features = None if self.network is None else pipeline.describe(levels, self.network, self.filter, sigma)
-        reading = unpack(pack(*pipeline.search(levels, features, start, effort)))
+        describer = None if self.network is None else pipeline.Describer(self.network, self.filter, sigma)
+        reading = unpack(pack(*pipeline.search(grids, start, describer, effort)))
         return Estimate.of(reading, fixed_to_world, moving_to_world, layout)

@@ -3,7 +3,7 @@
 import sys
 from dataclasses import replace
 from os import PathLike
-from typing import TYPE_CHECKING, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 
@@ -16,7 +16,10 @@ from usreg.volume import Volume
 if TYPE_CHECKING:
     import SimpleITK as sitk
 
+    from usreg.files import Sequence
+
 VolumeSource: TypeAlias = "str | PathLike[str] | sitk.Image | Volume"
+SequenceSource: TypeAlias = "VolumeSource | Sequence | list[VolumeSource] | tuple[VolumeSource, ...]"
 MatrixSource: TypeAlias = "np.ndarray | str | PathLike[str] | sitk.Transform | Registration"
 
 MIN_SIDE = 8
@@ -35,6 +38,28 @@ def as_volume(source: VolumeSource, role: str) -> Volume:
 
         return volume_from_image(source, role)
     raise InputError(f"{role}: expected a path, a SimpleITK image or a usreg.Volume, got {type(source).__name__}")
+
+
+def as_sequence(source: SequenceSource) -> SequenceSource:
+    """A file as the Sequence that it holds, frame times included. Anything else as it is."""
+    if not isinstance(source, str | PathLike):
+        return source
+    from usreg.files import read_sequence
+
+    return read_sequence(source)
+
+
+def as_frames(source: SequenceSource, role: str) -> list[Volume]:
+    """The volumes of a file, a Sequence, a list or a 4D image. One volume is a list of one."""
+    frames: Any = as_sequence(source)
+    frames = getattr(frames, "frames", frames)
+    if _is_sitk(frames, "Image") and frames.GetDimension() == 4:
+        frames = [frames[:, :, :, n] for n in range(frames.GetSize()[3])]
+    if not isinstance(frames, list | tuple):
+        return [as_volume(frames, role)]
+    if not frames:
+        raise InputError(f"{role}: the list of volumes is empty")
+    return [as_volume(frame, f"{role}, frame {n}" if len(frames) > 1 else role) for n, frame in enumerate(frames)]
 
 
 def as_ultrasound(source: VolumeSource, role: str) -> Volume:

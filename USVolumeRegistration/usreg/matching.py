@@ -26,8 +26,6 @@ class Matches(NamedTuple):
     fixed: Tensor
     moving: Tensor
     """(n, 3) points of the two working grids."""
-    forward: Tensor
-    """(n,) bool: the match was found by looking for a fixed patch in the moving volume, not the other way."""
 
 
 def match(features: Features, queries: int, keep: int) -> Matches:
@@ -51,9 +49,8 @@ def match(features: Features, queries: int, keep: int) -> Matches:
     quality = (closest + asked.values.clamp(max=-50).add(50)).flatten()
     best = quality.topk(min(keep, len(quality))).indices
     origins = cells[asked.indices]
-    return Matches(
-        torch.cat([origins[0], found[1]])[best], torch.cat([found[0], origins[1]])[best], best < len(found[0])
-    )
+    fixed, moving = torch.cat([origins[0], found[1]]), torch.cat([found[0], origins[1]])
+    return Matches(fixed[best], moving[best])
 
 
 @cache

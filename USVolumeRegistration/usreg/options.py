@@ -3,6 +3,8 @@
 from usreg.errors import InputError
 
 FILTERS = ("bilateral", "nlm", "none")
+METHODS = ("default", "local", "thesis")
+"""`local` leaves out the network, and only refines the starting pose."""
 DEVICES = ("auto", "cpu", "cuda")
 
 

@@ -66,13 +66,13 @@ def choose_patches(image: Image, side: int, count: int) -> Patches:
         grey[:, at, after, at] - grey[:, at, before, at],
         grey[:, after, at, at] - grey[:, before, at, at],
     ]
-    fields = _tiles(torch.stack([grey[:, at, at, at], *slopes], 1), side)
+    fields = tiles(torch.stack([grey[:, at, at, at], *slopes], 1), side)
     energy = fields[:, :, 1:].square().sum(2).nan_to_num_(0).sqrt_().sum(-1)
     best = energy.topk(min(count, energy.shape[1])).indices
     fields = pick(fields, best)
 
     grid = lattice(slopes[0].shape[1:], 2 * image.step, grey.device) - image.step / 2
-    points = _tiles(grid.permute(3, 0, 1, 2)[None], side, 0.0)[0][best]
+    points = tiles(grid.permute(3, 0, 1, 2)[None], side, 0.0)[0][best]
     slope = fields[:, :, 1:] / (2 * image.step)
     value = fields[:, :, :1]
     valid = fields.sum(2, keepdim=True).isnan().logical_not_()
@@ -99,7 +99,7 @@ def compare(patches: Patches, image: Image, poses: Tensor) -> Comparison:
         correlation,
         rest[..., :6, 6] * scale[..., None],
         rest[..., :6, :6] / own[..., None, None],
-        seen / valid[:, :, 0],
+        rows[:, :, -1] / valid[:, :, 0],
     )
 
 
@@ -108,7 +108,7 @@ def _without_first(sums: Tensor, pivot: Tensor) -> Tensor:
     return torch.addcmul(sums[..., 1:, 1:], sums[..., 1:, :1], sums[..., :1, 1:] / pivot[..., None, None], value=-1)
 
 
-def _tiles(fields: Tensor, side: int, fill: float = torch.nan) -> Tensor:
+def tiles(fields: Tensor, side: int, fill: float = torch.nan) -> Tensor:
     """(B, C, D, H, W) -> (B, tiles, C, side³)."""
     missing = [-length % side for length in fields.shape[:1:-1]]
     if any(missing):

@@ -1,46 +1,85 @@
-"""Registering one ultrasound volume to another."""
+"""Registering one ultrasound recording to another."""
 
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 from os import PathLike
 
 import numpy as np
 import torch
 
 from usreg.backend import run_on
+from usreg.errors import InputError
 from usreg.estimation import Estimate, Estimator
-from usreg.inputs import MatrixSource, VolumeSource, as_matrix
-from usreg.options import check_filter
+from usreg.inputs import MatrixSource, SequenceSource, VolumeSource, as_frames, as_matrix
+from usreg.options import METHODS, check_filter
 from usreg.result import Registration
+from usreg.tracking.loops import combine, register_loops
 from usreg.volume import Volume
 from usreg.weights import load_descriptor
 from usreg.working_grid import Scan
 
 
 def register(
-    fixed: VolumeSource,
-    moving: VolumeSource,
+    fixed: SequenceSource,
+    moving: SequenceSource,
     *,
+    method: str = "default",
     filter: str = "bilateral",
     device: str = "auto",
     weights: str | PathLike[str] | None = None,
     initial: MatrixSource | None = None,
     fixed_mask: VolumeSource | None = None,
     moving_mask: VolumeSource | None = None,
-    search: bool = True,
+    frames: tuple[Sequence[int], Sequence[int]] | None = None,
 ) -> Registration:
-    """Find the rigid motion that lays `moving` over `fixed`, at any rotation, and judge it."""
+    """Find the rigid motion that lays `moving` over `fixed`, at any rotation, and judge it.
+
+    Each is a volume or a sequence. Frames of like cardiac phase are paired from the images, unless `frames` lists
+    them, fixed then moving. `initial` is one more pose to try. A mask, on any grid, is non-zero where to look.
+    """
     check_filter(filter)
-    scans = Scan.of(fixed, "fixed", fixed_mask), Scan.of(moving, "moving", moving_mask)
+    if method not in METHODS:
+        raise InputError(f"method must be one of {', '.join(METHODS)}, got {method!r}")
     guess = np.eye(4) if initial is None else as_matrix(initial)
+    recordings = [as_frames(fixed, "fixed"), as_frames(moving, "moving")]
     started = time.perf_counter()
+    if frames is not None:
+        recordings = _chosen(recordings, frames)
+    fixed_scans = [Scan.of(frame, "fixed", fixed_mask) for frame in recordings[0]]
+    moving_scans = [Scan.of(frame, "moving", moving_mask) for frame in recordings[1]]
+    paired = frames is not None or len(fixed_scans) == len(moving_scans) == 1
+    if method == "thesis" and not paired:
+        raise InputError("the thesis's method does not find the cardiac phase; name the frames to pair")
 
     def job(target: torch.device) -> Estimate:
-        return Estimator(load_descriptor(weights, target) if search else None, filter, target).estimate(*scans, guess)
+        estimator = Estimator(load_descriptor(weights, target) if method == "default" else None, filter, target)
+        if not paired:
+            return register_loops(estimator, fixed_scans, moving_scans, guess)
+
+        def estimate(one: Scan, other: Scan) -> Estimate:
+            if method != "thesis":
+                return estimator.estimate(one, other, guess)
+            from usreg.thesis import thesis_motion
+
+            motion = thesis_motion(one.volume, other.volume.moved(guess), filter, weights, target)
+            return estimator.assess(one, other, motion @ guess, guess)
+
+        return combine(list(map(estimate, fixed_scans, moving_scans)), moving_scans[0])
 
     estimate, where = run_on(device, job)
-    return estimate.report(scans[1], time.perf_counter() - started, where)
+    return estimate.report(moving_scans[0], time.perf_counter() - started, where)
+
+
+def _chosen(recordings: list[list[Volume]], frames: tuple[Sequence[int], Sequence[int]]) -> list[list[Volume]]:
+    if len(frames) != 2 or np.ndim(frames[0]) != 1 or np.shape(frames[0]) != np.shape(frames[1]) or not len(frames[0]):
+        raise InputError("frames must be two lists of the same length: the fixed frames, and the moving ones")
+    for recording, numbers, role in zip(recordings, frames, ("fixed", "moving"), strict=True):
+        for number in numbers:
+            if number not in range(len(recording)):
+                raise InputError(f"{role}: it has no frame {number}; its frames are 0 to {len(recording) - 1}")
+    return [[recording[int(n)] for n in numbers] for recording, numbers in zip(recordings, frames, strict=True)]
 
 
 def warm_up(device: str = "auto") -> None:

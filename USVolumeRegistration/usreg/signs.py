@@ -9,7 +9,8 @@ from torch import Tensor
 
 from usreg import rigid
 from usreg.backend import to_array
-from usreg.patches import Comparison, Patches
+from usreg.grids import lattice
+from usreg.patches import FLAT, Comparison, Patches
 from usreg.refinement import normal_equations, similarity, support, weights
 
 
@@ -37,22 +38,31 @@ def unpack(packed: Packed) -> Reading:
     pose = pose.reshape(4, 4)
     left, _, right = np.linalg.svd(pose[:3, :3])
     pose[:3, :3], pose[3] = left @ right, (0, 0, 0, 1)
-    shared, whole = stiffness.reshape(-1, 2, 6, 6).transpose(1, 0, 2, 3)
+    shared, whole, reach = stiffness.reshape(-1, 3, 6, 6).transpose(1, 0, 2, 3)
     ratios = np.linalg.eigvals(np.linalg.pinv(whole) @ shared).real
+    firmness = np.linalg.eigvals(np.linalg.pinv(reach) @ shared).real
     signs = dict(zip(packed.names, scalars.tolist(), strict=True))
-    return Reading(pose, {**signs, "constraint": float(ratios.min(1).mean()), "shared": float(ratios.mean())})
+    return Reading(
+        pose,
+        {
+            **signs,
+            "constraint": float(ratios.min(1).mean()),
+            "balance": float((firmness.min(1) / (abs(firmness).mean(1) + 1e-9)).mean()),
+            "shared": float(ratios.mean()),
+        },
+    )
 
 
 def image_signs(
-    patches: Patches, comparison: Comparison, poses: Tensor, inside: Tensor, radius: float
+    patches: Patches, comparison: Comparison, poses: Tensor, cells: Tensor, inside: Tensor
 ) -> dict[str, Tensor]:
     """From the two directions' (2, 4, 4) poses and their last comparison. Lengths are working voxels.
 
-    `inside` is (2, n, 4): points of each grid, and whether they lie in its sector.
+    `cells` are (1, n, 3) points of the grid, and `inside` (2, n) says which of them lie in each sector.
     """
     weight, share = weights(comparison), support(comparison)
     hessian = normal_equations(comparison)[0]
-    metric = _twist_metric(inside[..., :3], inside[..., 3])
+    metric = _twist_metric(cells, inside)
 
     # The scatter of the patches' own pulls gives the pose's covariance, whatever its cause: noise or deformation.
     pulls = torch.linalg.solve_ex(hessian, (weight[..., None] * comparison.gradient).mT).result
@@ -68,7 +78,8 @@ def image_signs(
     misfit = ((sure * slip).sum() / sure.sum().clamp(min=1e-3)).sqrt()
 
     strong = len(share[0]) // 3
-    loop = rigid.embed(poses[0] @ poses[1] - rigid.identity(4, poses.device), radius).norm()
+    loop = poses[1] @ poses[0] - rigid.identity(4, poses.device)
+    loop = rigid.apply(loop, cells[0]).norm(dim=1) @ inside[0] / inside[0].sum().clamp(min=1)
     return {
         "similarity": similarity(comparison).mean(),
         "edge_similarity": (share * comparison.correlation)[:, :strong].sum() / share[:, :strong].sum().clamp(min=1),
@@ -79,7 +90,45 @@ def image_signs(
         "misfit": misfit,
         "disagreement": loop,
         "constraint": _constraint(patches, comparison, weight),
+        **_structure_signs(patches, comparison),
     }
+
+
+def _structure_signs(patches: Patches, comparison: Comparison) -> dict[str, Tensor]:
+    """How much of the patches is structure, and how much of that the two volumes share.
+
+    Speckle does not carry over from a point to its neighbour, and anatomy does. Products of neighbours therefore
+    give a correlation that noise does not lower: faint but equal anatomy scores high, clear but other anatomy low.
+    """
+    valid = comparison.seen.isnan().logical_not_()[:, :, None].float()
+    grey = torch.stack([patches.basis[:, :, 1], comparison.seen.nan_to_num(0)], 2) * valid
+    count = comparison.count[..., None, None]
+    grey = (grey - grey.sum(-1, keepdim=True) / count.clamp(min=1)) * valid
+    grey = grey * (grey.square().sum(-1, keepdim=True) + FLAT * count + 1e-3).rsqrt()
+    waves, bands = _cosine_bands(round(grey.shape[-1] ** (1 / 3)), grey.device)
+    own, other = (grey @ waves).flatten(0, 1).unbind(1)
+    own, shared, other = torch.stack([own * own, own * other, other * other]) @ bands
+    share = support(comparison).flatten()
+    share = share / share.sum().clamp(min=1)
+    power = share @ (own * other).sqrt()
+    agreement = share @ shared / power.clamp(min=1e-4)
+    clear = share * (own[:, :3].sum(1) * other[:, :3].sum(1)) ** 2
+    cl = clear @ shared / (clear @ (own * other).sqrt()).clamp(min=1e-6)
+    return {
+        **{f"a{i}": agreement[i] for i in range(4)},
+        **{f"c{i}": cl[i] for i in range(4)},
+        **{f"p{i}": power[i] for i in range(4)},
+    }
+
+
+@cache
+def _cosine_bands(side: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The cosine transform of a patch, (n, n), and which of the bands each of its waves belongs to, (n, 4)."""
+    order = torch.arange(side)
+    cosines = torch.nn.functional.normalize(torch.cos((order[:, None] + 0.5) * order * torch.pi / side), dim=0)
+    frequency = (order[:, None, None] ** 2 + order[:, None] ** 2 + order**2).flatten()
+    bands = torch.bucketize(frequency, torch.tensor([1, 4, 9]))[:, None] == torch.arange(4)
+    return torch.kron(cosines, torch.kron(cosines, cosines)).to(device), bands.float().to(device)
 
 
 def _twist_metric(points: Tensor, weight: Tensor) -> Tensor:
@@ -106,7 +155,9 @@ def _constraint(patches: Patches, comparison: Comparison, weight: Tensor) -> Ten
     centres = (patches.points @ differences[3]).transpose(1, 2)[:, :, None].expand_as(slopes)
     own, other = torch.cat([torch.linalg.cross(centres, slopes, dim=3), slopes], 3).permute(2, 0, 3, 1, 4).flatten(3)
     shared = own @ other.mT
-    return torch.stack([shared + shared.mT, own @ own.mT + other @ other.mT], 1)
+    return torch.stack(
+        [shared + shared.mT, own @ own.mT + other @ other.mT, _twist_metric(patches.points.mean(-1).mT, weight)], 1
+    )
 
 
 @cache

@@ -52,6 +52,22 @@ class Scan:
         """Of the sector, as a homogeneous RAS point."""
         return self.volume.voxel_to_world @ [*self.sector.centre[::-1], 1]
 
+    @property
+    def side_mm(self) -> float:
+        """The longest side of the sector's box."""
+        return float(((self.sector.stop - self.sector.start) * self.volume.spacing[::-1]).max())
+
+    @property
+    def limit_mm(self) -> float:
+        """The largest error that still counts as right."""
+        return 0.02 * self.side_mm
+
+    def gap_mm(self, one: np.ndarray, other: np.ndarray) -> float:
+        """The RMS distance between where two 4x4 motions put the sector, taken as a ball."""
+        difference = one - other
+        turning = np.linalg.norm(difference[:3, :3]) * 0.31 * self.sector.cubic_mm ** (1 / 3)
+        return float(np.hypot(turning, np.linalg.norm(difference @ self.centre)))
+
     def to_world(self, layout: Layout) -> np.ndarray:
         return grid_to_world(self.volume, self.sector, layout)
 

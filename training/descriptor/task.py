@@ -16,8 +16,8 @@ from usreg import rigid
 from usreg.backend import fast_dtype
 from usreg.grids import lattice, pick, sample
 from usreg.matching import CELL, TEMPERATURE, match
-from usreg.network import DescriptorNetwork, Layer, network_input
-from usreg.pipeline import QUICK, RADIUS, TOLERANCE, Levels, cells_inside, describe
+from usreg.network import WIDEST_SIGMA, DescriptorNetwork, Layer, network_input
+from usreg.pipeline import QUICK, RADIUS, TOLERANCE, Describer, cells_inside
 from usreg.procrustes import robust_poses
 from usreg.weights import PREPROCESSING, serialise
 
@@ -78,8 +78,8 @@ class DescriptorTask(Task):
         """The error of the network and Procrustes alone, before any refinement."""
         errors, inliers = [], []
         for views in self.held_out:
-            levels = Levels(None, None, views.grey, views.inside)  # type: ignore[arg-type]
-            matches = match(describe(levels, self.network, "bilateral", 0.8), QUICK.queries, QUICK.matches)
+            features = Describer(self.network, "bilateral", WIDEST_SIGMA)(views.grey, views.inside)
+            matches = match(features, QUICK.queries, QUICK.matches)
             pose = robust_poses(matches.fixed, matches.moving, TOLERANCE, QUICK.seeds, 1, RADIUS)[0]
             errors.append(rigid.embed(pose - views.to_partner[0], RADIUS).norm() * views.spacing_mm[0])
             inliers.append((rigid.apply(views.to_partner[0], matches.fixed) - matches.moving).norm(dim=1) < TOLERANCE)

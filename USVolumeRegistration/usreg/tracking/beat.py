@@ -1,0 +1,3 @@
+class BeatGate:
+    def filter(self, estimate, scan):
+        return estimate

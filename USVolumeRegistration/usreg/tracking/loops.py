@@ -1,0 +1,57 @@
+"""One probe motion between two recordings, of which one or both are loops."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from usreg.estimation import Estimate, Estimator
+from usreg.tracking.reference import Reference
+from usreg.verdict import Verdict
+from usreg.working_grid import Scan
+
+FRAMES_USED = 6
+SEARCHES = 3
+
+
+def register_loops(estimator: Estimator, fixed: Sequence[Scan], moving: Sequence[Scan], guess: np.ndarray) -> Estimate:
+    """Frames spread over the shorter recording each find their own phase in the longer one."""
+    if len(fixed) < len(moving):
+        back = register_loops(estimator, moving, fixed, np.linalg.inv(guess))
+        return replace(back, moving_to_fixed=np.linalg.inv(back.moving_to_fixed))
+    reference = Reference(fixed, estimator)
+    chosen = [moving[n] for n in np.linspace(0, len(moving), min(len(moving), FRAMES_USED), endpoint=False).astype(int)]
+    for scan in chosen[:: -(-len(chosen) // SEARCHES)]:
+        found = reference.find(scan, guess)
+        if found.verdict.trusted:
+            break
+    else:
+        return found
+    others = [reference.follow(other, found.moving_to_fixed) for other in chosen if other is not scan]
+    joint = combine([found, *others], scan)
+    return replace(joint, signs=joint.signs | {"similarity_before": found.signs["similarity_before"]})
+
+
+def combine(estimates: Sequence[Estimate], moving: Scan) -> Estimate:
+    """The weighted mean of the trusted estimates, which is trusted only if they agree with each other."""
+    trusted = [estimate for estimate in estimates if estimate.verdict.trusted]
+    best = min(trusted or estimates, key=lambda estimate: estimate.verdict.expected_error_mm)
+    if len(trusted) < 2:
+        return best
+    errors = np.array([estimate.verdict.expected_error_mm for estimate in trusted])
+    weights = (errors + 1e-6) ** -2 / ((errors + 1e-6) ** -2).sum()
+    mean = np.tensordot(weights, [estimate.moving_to_fixed for estimate in trusted], 1)
+    left, _, right = np.linalg.svd(mean[:3, :3])
+    matrix = np.eye(4)
+    matrix[:3, :3] = left @ right
+    matrix[:, 3] += (mean - matrix) @ moving.centre
+
+    spread = float(np.sqrt(weights @ [moving.gap_mm(e.moving_to_fixed, matrix) ** 2 for e in trusted]))
+    expected = max(best.verdict.expected_error_mm, spread)
+    if spread > moving.limit_mm:
+        reason = (
+            f"The frames disagree about the motion by {spread:.1f} mm. Record both loops with the probe held still."
+        )
+        return replace(best, verdict=Verdict(False, reason, expected))
+    reason = f"{best.verdict.reason} {len(trusted)} pairs of frames at like cardiac phases agree."
+    return Estimate(matrix, best.signs | {"frame_pairs": float(len(trusted))}, Verdict(True, reason, expected))

@@ -1,0 +1,124 @@
+"""A reference of one volume or one heartbeat, prepared once, and new volumes found in it at the matching phase."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from usreg import pipeline, working_grid
+from usreg.backend import to_floats
+from usreg.errors import InputError
+from usreg.estimation import Estimate, Estimator
+from usreg.grids import lattice
+from usreg.patches import FLAT, Image, Patches, tiles
+from usreg.pipeline import PATCH_SIDE, QUICK, Fine
+from usreg.refinement import refine, similarity
+from usreg.signs import pack, unpack
+from usreg.verdict import judge
+from usreg.working_grid import COVERED, Scan
+
+MOST_FRAMES = 128
+BLENDED_UP_TO = 24
+"""A beat of no more frames than this gets a blend between each two, since live frames fall between them."""
+PHASE_PATCHES = 96
+SETTLED = 1.5
+"""A pose that has just moved further than this, in working voxels, is refined again."""
+
+
+class Reference:
+    def __init__(self, scans: Sequence[Scan], estimator: Estimator) -> None:
+        first = scans[0].volume
+        if len(scans) > MOST_FRAMES:
+            raise InputError(f"{first.name}: {len(scans)} frames; give one heartbeat, at most {MOST_FRAMES} frames")
+        for scan in scans:
+            if scan.volume.voxels.shape != first.voxels.shape or not np.allclose(
+                scan.volume.voxel_to_world, first.voxel_to_world, atol=1e-3
+            ):
+                raise InputError(f"{scan.volume.name}: the frames of one loop must share their size and geometry")
+        widest = max(scans, key=lambda scan: scan.sector.cubic_mm)
+        self.scans = [replace(scan, sector=widest.sector) for scan in scans]
+        self.estimator = estimator
+        self.layout = working_grid.plan([first], [widest.sector])
+        self.to_world = widest.to_world(self.layout)
+
+        grids = torch.stack([scan.grid(self.layout, estimator.device) for scan in self.scans])
+        self.typical = int((grids[:, 0] - grids[:, 0].mean(0)).abs().sum((1, 2, 3)).argmin())
+        self.phases_a_frame = 2 if 3 < len(grids) <= BLENDED_UP_TO else 1
+        if self.phases_a_frame == 2:
+            grids = torch.stack([grids, (grids + grids.roll(-1, 0)) / 2], 1).flatten(0, 1)
+        self.phases = Fine.of(grids, QUICK.fine_patches)
+        self.table = _PhaseTable(grids) if len(grids) > 1 else None
+
+    def find(self, scan: Scan, guess: np.ndarray) -> Estimate:
+        """Search at any rotation."""
+        found = self.estimator.estimate(self.scans[self.typical], scan, guess)
+        if self.table is None:
+            return found
+        near = self.follow(scan, found.moving_to_fixed)
+        signs = found.signs | near.signs | {"similarity_before": found.signs["similarity_before"]}
+        return Estimate(near.moving_to_fixed, signs, judge(signs, self.layout.spacing_mm))
+
+    def follow(self, scan: Scan, guess: np.ndarray) -> Estimate:
+        """Refine a pose that is within a few millimetres."""
+        device, to_world = self.estimator.device, scan.to_world(self.layout)
+        live = Fine.of(scan.grid(self.layout, device)[None], QUICK.fine_patches)
+        start = np.linalg.inv(guess @ to_world) @ self.to_world
+        reading = unpack(pack(*self._step(live, to_floats(start, device))))
+        before = reading.signs["similarity_before"]
+        travel = (reading.pose - start)[:3] * (*[pipeline.RADIUS / 5**0.5] * 3, 1)
+        if np.linalg.norm(travel) > SETTLED:
+            reading = unpack(pack(*self._step(live, to_floats(reading.pose, device))))
+        reading.signs["similarity_before"] = before
+        return Estimate.of(reading, self.to_world, to_world, self.layout)
+
+    def _step(self, live: Fine, pose: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """The phase and the pose each sharpen the other, so they are found in turn."""
+        phase = self._phase(live, pose)
+        poses, before = refine(Patches(*(part[phase] for part in self.phases.patches)), live.image, pose[None], 1)
+        phase = self._phase(live, poses[0])
+
+        def pair(reference: Tensor, new: Tensor) -> Tensor:
+            return torch.cat([reference[phase], new])
+
+        both = Fine(
+            Image(pair(self.phases.image.grey, live.image.grey), 1),
+            Patches(*map(pair, self.phases.patches, live.patches)),
+            pair(self.phases.inside, live.inside),
+        )
+        pose, signs = pipeline.settle(both, poses[0], 2)
+        return pose, signs | {"similarity_before": similarity(before)[0], "frame": phase[0] / self.phases_a_frame}
+
+    def _phase(self, live: Fine, pose: Tensor) -> Tensor:
+        if self.table is None:
+            return torch.zeros(1, dtype=torch.long, device=pose.device)
+        return self.table.best(live.image, pose)
+
+
+class _PhaseTable:
+    """The patches that change most over the beat, at every phase."""
+
+    def __init__(self, grids: Tensor) -> None:
+        sparse = grids[:, :, ::2, ::2, ::2]
+        valid = (sparse[:, 1] > COVERED).all(0)
+        grey = (sparse[:, 0] / sparse[:, 1]).where(valid, 0)
+        grey, valid = tiles(grey[None], PATCH_SIDE, 0)[0], tiles(valid[None, None].float(), PATCH_SIDE, 0)[0]
+        chosen = grey.var(1).sum(-1).topk(min(PHASE_PATCHES, len(grey))).indices
+        points = lattice(sparse.shape[2:], 2, grids.device).permute(3, 0, 1, 2) - 0.5
+        self.points = tiles(points[None], PATCH_SIDE, 0)[0, chosen].transpose(0, 1).flatten(1)[None]
+        self.valid = valid[chosen, 0]
+        self.grey = (grey[chosen] - grey[chosen].mean((1, 2), keepdim=True)) * valid[chosen]
+        self.squares = self.grey.square()
+
+    def best(self, image: Image, pose: Tensor) -> Tensor:
+        """(1,): the phase whose patches correlate best with the image."""
+        seen = image.at(pose[None], self.points).view_as(self.valid)
+        valid = (seen * 0 + self.valid).nan_to_num_(0)
+        count = valid.sum(1, keepdim=True) + 1e-3
+        seen = seen.nan_to_num_(0).mul_(valid)
+        seen = (seen - seen.sum(1, keepdim=True) / count) * valid
+        total, shared = (self.grey @ torch.stack([valid, seen], 2)).unbind(2)
+        own = ((self.squares @ valid[..., None])[..., 0] - total**2 / count).clamp(min=0)
+        correlation = shared * ((own + FLAT * count) * (seen.square().sum(1, keepdim=True) + FLAT * count)).rsqrt()
+        return (count * correlation.clamp(0, 0.97).atanh()).sum(0).argmax(0, keepdim=True)

@@ -1,0 +1,84 @@
+"""Following the probe from one live volume to the next."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+from os import PathLike
+
+import numpy as np
+import torch
+
+from usreg.backend import run_on
+from usreg.errors import InputError
+from usreg.estimation import Estimate, Estimator
+from usreg.inputs import SequenceSource, VolumeSource, as_frames, as_volume
+from usreg.options import check_filter
+from usreg.result import Registration
+from usreg.tracking.beat import BeatGate
+from usreg.tracking.reference import Reference
+from usreg.verdict import Verdict
+from usreg.weights import load_descriptor
+from usreg.working_grid import Scan
+
+LOST = "Tracking is lost, and the last good pose is held."
+
+
+class Tracker:
+    """Registers each new volume to a reference: one volume, or the volumes of one heartbeat.
+
+    `mask` limits the reference to a region. The other options are those of `usreg.register`.
+    """
+
+    def __init__(
+        self,
+        reference: SequenceSource,
+        *,
+        filter: str = "bilateral",
+        device: str = "auto",
+        weights: str | PathLike[str] | None = None,
+        mask: VolumeSource | None = None,
+    ) -> None:
+        check_filter(filter)
+        self._scans = [Scan.of(frame, "reference", mask) for frame in as_frames(reference, "reference")]
+        self._filter, self._device, self._weights = filter, device, weights
+        self._prepared: dict[torch.device, Reference] = {}
+        self._gate = BeatGate() if len(self._scans) == 1 else None
+        self._held = self._latest = np.eye(4)
+        run_on(device, self._reference)
+
+    def update(self, volume: VolumeSource) -> Registration:
+        """The pose of `volume` against the reference. If it is not trusted, it is the last pose that was."""
+        volume = as_volume(volume, "live")
+        started = time.perf_counter()
+        try:
+            scan = Scan.of(volume, "live")
+        except InputError as error:  # a scanner sends blank volumes when it is frozen or the probe is out
+            signs = dict.fromkeys(("overlap", "similarity", "similarity_before"), 0.0)
+            blank = Estimate(self._held, signs, Verdict(False, f"{LOST} {error}", self._scans[0].side_mm))
+            return blank.report(self._scans[0], time.perf_counter() - started, "cpu")
+
+        def job(device: torch.device) -> Estimate:
+            reference = self._reference(device)
+            near = reference.follow(scan, self._latest)
+            return near if near.verdict.trusted else reference.find(scan, self._latest)
+
+        estimate, where = run_on(self._device, job)
+        return self._accept(estimate, scan).report(scan, time.perf_counter() - started, where)
+
+    def _accept(self, estimate: Estimate, scan: Scan) -> Estimate:
+        if estimate.verdict.trusted:
+            self._latest = estimate.moving_to_fixed
+        if self._gate is not None:
+            estimate = self._gate.filter(estimate, scan)
+        if estimate.verdict.trusted:
+            self._held = estimate.moving_to_fixed
+            return estimate
+        verdict = estimate.verdict._replace(reason=f"{LOST} {estimate.verdict.reason}")
+        return replace(estimate, moving_to_fixed=self._held.copy(), verdict=verdict)
+
+    def _reference(self, device: torch.device) -> Reference:
+        if device not in self._prepared:
+            estimator = Estimator(load_descriptor(self._weights, device), self._filter, device)
+            self._prepared[device] = Reference(self._scans, estimator)
+        return self._prepared[device]
