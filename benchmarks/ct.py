@@ -15,7 +15,7 @@ from benchmarks.ct_chests import chests
 from usreg.simulation import probe_movement
 from usreg.simulation.chest import Chest
 
-PARTS = ("slices", "3d", "2d", "time")
+PARTS = ("slices", "3d", "2d", "3d-placed", "2d-placed", "time")
 
 
 def median_seconds(calls: list[Callable[[], object]]) -> float:
@@ -61,9 +61,10 @@ def main(argv: list[str] | None = None) -> None:
     patients = dict(chests(args.seed)) if set(args.only) - {"time"} else dict([next(chests(args.seed))])
     if "slices" in args.only:
         ct_slices.measure(patients, 2 * args.views, args.seed, args.weights, args.pictures)
-    for part in ("3d", "2d"):
-        if part in args.only:
-            ct_locate.measure(patients, part == "2d", args.views, args.seed)
+    for part in args.only:
+        if part.startswith(("2d", "3d")):
+            placed = part.endswith("placed")
+            ct_locate.measure(patients, "2d" in part, placed, max(args.views // (1 + 2 * placed), 1), args.seed)
     if "time" in args.only:
         timing(next(iter(patients.values())), args.seed, args.weights)
 

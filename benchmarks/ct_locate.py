@@ -55,16 +55,26 @@ HEADER = (
 )
 
 
-def measure(chests: dict[str, Chest], flat: bool, count: int, seed: int) -> None:
+def _locate(pair: Pair, scanned: Chest, chest: Chest, rng: np.random.Generator, placed: bool) -> usreg.Registration:
+    """A rough placement lays the middle of the heart 10 mm and 10 degrees off."""
+    if not placed:
+        return usreg.locate(pair.fixed, chest.ct, esophagus=chest.esophagus)
+    slip = motion(10 * direction(rng), 10 * direction(rng) + scanned.heart - chest.heart, chest.heart)
+    return usreg.locate(pair.fixed, chest.ct, initial=pair.moving_to_fixed @ slip)
+
+
+def measure(chests: dict[str, Chest], flat: bool, placed: bool, count: int, seed: int) -> None:
     """Every third view is also located in the neighbouring chest of the list."""
-    print(f"\nlocate, {'2D' if flat else '3D'}\n\n{HEADER}")
+    print(
+        f"\nlocate, {'2D' if flat else '3D'}, {'from a rough placement' if placed else 'from the esophagus'}\n\n{HEADER}"
+    )
     listed = list(chests.values())
     for number, (name, chest) in enumerate(chests.items()):
-        rng, other = np.random.default_rng([seed, number, flat]), listed[number ^ 1]
+        rng, other = np.random.default_rng([seed, number, flat, placed]), listed[number ^ 1]
         outcomes, strangers = [], []
         for case in range(count):
             pair = draw_view(chest, rng, flat, 256 if flat else 112)
-            outcomes.append(outcome(pair, usreg.locate(pair.fixed, chest.ct, esophagus=chest.esophagus)))
+            outcomes.append(outcome(pair, _locate(pair, chest, chest, rng, placed)))
             if case % 3 == 0:
-                strangers.append(usreg.locate(pair.fixed, other.ct, esophagus=other.esophagus).trusted)
+                strangers.append(_locate(pair, chest, other, rng, placed).trusted)
         print(row(name, outcomes, strangers), flush=True)

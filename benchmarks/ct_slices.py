@@ -30,7 +30,7 @@ def draw_pair(chest: Chest, rng: np.random.Generator) -> Pair:
 
 
 def mutual_information(pair: Pair) -> np.ndarray:
-    """Mattes mutual information, 32 bins, at three scales, on every pixel of the sector. SimpleITK has no normalised one."""
+    """Mattes mutual information, 32 bins, at three scales, on every pixel of the sector."""
 
     def image(volume: usreg.Volume, pixels: np.ndarray) -> sitk.Image:
         plane = sitk.GetImageFromArray(pixels[0])

@@ -1,5 +1,6 @@
 """Gauss-Newton steps that make the CT's predicted echoes explain the ultrasound. A pose is probe_to_ct."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -76,11 +77,11 @@ class Level:
         """(6, 6): the mean squared distance by which a twist moves the samples."""
 
         def windows(reach_mm: float) -> list[tuple[int, Tensor]]:
-            sigmas = [max(reach_mm / gap, 0.7) for gap in gaps]
+            sigmas = [round(max(reach_mm / gap, 0.7), 1) for gap in gaps]
             return [(a, _windows(len(m), s, device)) for (a, m), s in zip(self.slopes, sigmas, strict=True)]
 
         self.near, self.wide = windows(NEIGHBOURHOOD * sigma_mm), windows(1.5 * NEIGHBOURHOOD * sigma_mm)
-        self.streaks = _windows(len(rays.depths), STREAK_MM / self.step_mm, device)
+        self.streaks = _windows(len(rays.depths), round(STREAK_MM / self.step_mm, 1), device)
         self.cover = _spread(_gather(rays.inside, self.near), self.near).clamp(min=1e-3)
         detail = self._detail(rays.grey)
         self.count = _gather(rays.inside, self.wide).clamp(min=1e-3)
@@ -155,6 +156,7 @@ class Level:
         return local.sub_(local @ (self.streaks / self.streaks.sum(0)) @ self.streaks.T)
 
 
+@lru_cache(maxsize=512)
 def _windows(length: int, sigma: float, device: torch.device) -> Tensor:
     """(length, cells): overlapping windows that add up to 1 everywhere."""
     cells = min(max(round(length / (1.6 * sigma)), 1), length)

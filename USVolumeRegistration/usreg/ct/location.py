@@ -59,7 +59,10 @@ def locate(
         _check_inside(
             anchors, radius, frame, "the first placement puts the probe" if line is None else "the esophagus is"
         )
-    box = (anchors[:, None] + (probe.far_mm + radius) * np.array(list(product((-1, 1), repeat=3)))).reshape(-1, 3)
+    extent = np.ones((1, 1, 3))
+    if probe.flat and line is not None:  # a plane across the esophagus reaches less far along it
+        extent = np.minimum(np.sqrt((1 - line.tangents**2).clip(0)) + 0.5 * abs(line.tangents), 1)[:, None]
+    box = (anchors[:, None] + (probe.far_mm * extent + radius) * list(product((-1, 1), repeat=3))).reshape(-1, 3)
     plan, bars = (cascade.IMAGE, verdict.IMAGE_BARS) if probe.flat else (cascade.VOLUME, verdict.VOLUME_BARS)
 
     def job(target: torch.device) -> verdict.Finding:

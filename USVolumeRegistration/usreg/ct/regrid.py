@@ -1,5 +1,6 @@
 """A part of a volume, smoothed and at about one spacing along each of its own axes."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -55,6 +56,7 @@ def regrid(volume: Volume, spacing_mm: float, device: torch.device = CPU, around
     return Grid(along_axes(voxels.nan_to_num(0, 0, 0)[None], rows[::-1]), volume.voxel_to_world @ to_voxel)
 
 
+@lru_cache(maxsize=256)
 def _rows(length: int, step: float, sigma: float, device: torch.device) -> Tensor:
     """(count, length): Gaussian means, `step` apart and centred on the axis."""
     count = max(int(length / step), 1) if length > 1 else 1

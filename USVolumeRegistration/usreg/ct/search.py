@@ -46,7 +46,8 @@ class Directions:
 
 def scores(rays: Rays, mixture: Grid, typical: Tensor, apexes: Tensor, rotations: Tensor, step: float) -> Tensor:
     """(R, A): how well the rays fit the CT under (R, 3, 3) rotations, `step` radians apart, at (A, 3) world points."""
-    used = rays.inside.mean(-1).flatten() > 0.3
+    lengths = rays.inside.sum(-1).flatten()
+    used = lengths >= 0.3 * lengths.max()
     inside = rays.inside.flatten(0, 1)[used]
     trend = to_floats(
         gaussian_rows(np.arange(len(rays.depths)), len(rays.depths), TREND_MM / rays.step_mm), used.device
@@ -83,7 +84,7 @@ def _unit(profiles: Tensor) -> Tensor:
 
 
 def _flat_indices(grid: Grid, apexes: Tensor, reach: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The grid, extended and flattened, so that the voxel at `apexes[a] + reach[d, n]` is `starts[a] + offsets[d, n]`."""
+    """The grid, extended and flattened: the voxel at `apexes[a] + reach[d, n]` is `starts[a] + offsets[d, n]`."""
     to_grid = to_floats(np.linalg.inv(grid.to_world), apexes.device)
     size = torch.tensor(grid.values.shape[:0:-1], device=apexes.device)
     starts = (rigid.apply(to_grid, apexes) + (size - 1) / 2).round().long()

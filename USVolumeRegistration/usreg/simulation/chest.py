@@ -60,7 +60,7 @@ class Chest:
         return cls(ct, esophagus, middle, CTAnatomy(ct, middle), heart)
 
     def probe(self, rng: np.random.Generator, flat: bool, off_line_mm: float = OFF_LINE_MM) -> np.ndarray:
-        """A random probe_to_body that faces the heart. As an operator would, it passes over views that air blocks."""
+        """A random probe_to_body that faces the heart. As an operator would, it passes over views without it."""
         line = centre_line(self.esophagus)
         level = np.flatnonzero(abs(((line.points - self.heart) * line.tangents).sum(1)) < 35)
         for _ in range(200 if len(level) else 0):
@@ -73,9 +73,9 @@ class Chest:
             tilt, spin = (TILT_2D_DEG, TILT_2D_DEG) if flat else (TILT_3D_DEG, 180)
             for axis, limit in ((1, 25), (0, tilt), (2, spin)):
                 pose = pose @ motion(np.eye(3)[axis] * rng.uniform(-limit, limit), np.zeros(3))
-            if self._is_clear(pose):
+            if self._shows_heart(pose):
                 return pose
-        raise InputError(f"{self.ct.name or 'ct'}: air hides the heart from every point of the esophagus")
+        raise InputError(f"{self.ct.name or 'ct'}: no point of the esophagus has a clear view of the heart")
 
     def view(self, probe_to_body: np.ndarray, scanner: Scanner, flat: bool, size: int, seed: int) -> Pair:
         """The ultrasound, in the probe's frame, as fixed; the CT as moving."""
@@ -91,9 +91,9 @@ class Chest:
         image = scan_plane(scanner, self.body, probe, size, int(rng.integers(2**31)))
         return Pair(image, cut_plane(self.scanned, probe @ slice_to_probe), slice_to_probe)
 
-    def _is_clear(self, probe_to_body: np.ndarray) -> bool:
-        """Whether most of the middle of the sector reaches 50 mm before it meets air."""
+    def _shows_heart(self, probe_to_body: np.ndarray) -> bool:
+        """Whether most of the middle of the sector reaches 50 mm before it meets air, and is not fat."""
         rays = lattice((1, 5, 5), 0.25, CPU).view(-1, 1, 3) + torch.tensor([0, 0, 1.0])
         points = torch.nn.functional.normalize(rays, dim=-1) * torch.arange(0, 50.0)[:, None]
         units = self.scanned.hounsfield(rigid.apply(to_floats(probe_to_body), points.view(-1, 3))).view(25, -1)
-        return bool((units.amin(1) > -300).float().mean() > 0.6)
+        return bool((units.amin(1) > -300).float().mean() > 0.6 and (units[:, 15:] > -20).float().mean() > 0.5)

@@ -14,6 +14,8 @@ from usreg.simulation.tissue import Tissue
 from usreg.volume import Volume
 
 HEART_REACH_MM = 55.0
+NO_CONTRAST = 1e5
+"""A level of blood that no voxel reaches."""
 LEAST_ENHANCEMENT = 90.0
 """Hounsfield units between the two classes of soft tissue, below which a scan has no contrast."""
 
@@ -58,16 +60,17 @@ class CTAnatomy:
 
     def __init__(self, ct: Volume, heart: np.ndarray) -> None:
         self.grid = regrid(ct, max(float(ct.spacing.min()), 1.0))
+        self.grid.values.add_(1000)
         ball = torch.randn(1, 20_000, 3, generator=torch.Generator().manual_seed(0))
         near = self.hounsfield(ball[0] * HEART_REACH_MM / 2 + to_floats(heart))
-        self.muscle, self.blood = _soft_tissue_levels(near[(near > 0) & (near < 600)])
-        self.bone = max(float(near.quantile(0.995)) + 50, 300.0)
+        self.muscle, self.blood = _soft_tissue_levels(near[(near > 0) & (near < 900)])
+        brightest = float(near.quantile(0.995))  # the inflow of contrast can be as dense as bone
+        self.bone = 300.0 if self.muscle == NO_CONTRAST else max(brightest + 50, self.blood + 300)
         self.look = Look()
 
     def hounsfield(self, points: Tensor) -> Tensor:
         """(n, 3) -> (n,). Beyond the scan there is air."""
-        grid = Grid(self.grid.values.to(points.device) + 1000, self.grid.to_world)
-        return grid.at(points[None])[0, 0] - 1000
+        return Grid(self.grid.values.to(points.device), self.grid.to_world).at(points[None])[0, 0] - 1000
 
     def tissue(self, points: Tensor) -> Tissue:
         look, flat = self.look, points.reshape(-1, 3)
@@ -97,7 +100,7 @@ _WARP = ((1 / 35, (3, 8)), (10.0, (8,)), (12**-0.5, (8, 3)))
 
 
 def _soft_tissue_levels(units: Tensor) -> tuple[float, float]:
-    """The levels of muscle and of the faintest enhanced blood, by Otsu's split; out of reach without contrast."""
+    """The levels of muscle and of the faintest enhanced blood, by Otsu's split."""
     if len(units) > 100:
         ordered = units.clamp(max=400).sort().values
         below = torch.arange(1, len(ordered))
@@ -106,4 +109,4 @@ def _soft_tissue_levels(units: Tensor) -> tuple[float, float]:
         split = int((below * below.flip(0) * (high - low) ** 2).argmax())
         if high[split] - low[split] > LEAST_ENHANCEMENT and split < 0.85 * len(ordered):
             return float(ordered[: split + 1].quantile(0.4)), float(ordered[split:].quantile(0.3))
-    return 4000.0, 4001.0
+    return NO_CONTRAST, NO_CONTRAST + 1

@@ -1,0 +1,50 @@
+from pathlib import Path
+
+import pytest
+
+import usreg
+from usreg.cli import main
+from usreg.ct.points import write_points
+from usreg.files import read_transform, write_volume
+from usreg.simulation import mean_error_mm
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch, chest):
+    monkeypatch.chdir(tmp_path)
+    write_volume(chest.ct, "ct.nrrd")
+    write_points(chest.esophagus, Path("line.mrk.json"))
+
+
+def test_simulate_then_locate(folder):
+    assert main(["simulate", "ct.nrrd", "--esophagus", "line.mrk.json", "-o", "made", "--size", "80"]) == 0
+    assert main(["locate", "made/us.nrrd", "ct.nrrd", "--esophagus", "line.mrk.json", "-o", "found.tfm"]) == 0
+    us = usreg.read_volume("made/us.nrrd")
+    assert mean_error_mm(us, read_transform("found.tfm"), read_transform("made/truth.tfm")) < 2
+
+
+def test_a_slice_is_registered_and_an_untrusted_result_withheld(folder, slice_pair):
+    write_volume(slice_pair.fixed, "us.nrrd")
+    write_volume(slice_pair.moving, "slice.nrrd")
+    assert main(["locate", "us.nrrd", "slice.nrrd", "-o", "found.tfm"]) == 0
+    assert slice_pair.error_mm(read_transform("found.tfm")) < 1.1
+
+    write_volume(usreg.Volume(slice_pair.moving.voxels[:, ::-1], slice_pair.moving.voxel_to_world), "flipped.nrrd")
+    assert main(["locate", "us.nrrd", "flipped.nrrd", "-o", "wrong.tfm"]) == 3
+    assert not Path("wrong.tfm").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("locate ct.nrrd ct.nrrd", "needs points on the esophagus"),
+        ("locate ct.nrrd ct.nrrd --esophagus none.fcsv", "cannot be read"),
+        ("locate ct.nrrd ct.nrrd --weights w.safetensors", "only a CT slice"),
+        ("locate ct.nrrd ct.nrrd -o ct.nrrd", "would be overwritten"),
+        ("simulate ct.nrrd -o made", "--esophagus"),
+        ("simulate -o made --size 2", "--size"),
+    ],
+)
+def test_bad_input_returns_2(command, message, folder, capsys):
+    assert main(command.split()) == 2
+    assert message in capsys.readouterr().err
