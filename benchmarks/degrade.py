@@ -21,4 +21,7 @@ def degraded(volume: Volume, severity: float, rng: np.random.Generator) -> Volum
 
     haze = (grey > 0) * 40 * severity
     grey = (grey + haze) * torch.exp(severity * (0.35 * field(1 / 110) + 0.35 * field(1 / 12)))
+    if rng.random() < 0.3:  # a scanner that smooths heavily
+        inside, sigma = (grey > 0).float(), max(grey.shape) / 70
+        grey = blur(grey, sigma) / blur(inside, sigma).clamp(min=0.1) * inside
     return replace(volume, voxels=to_array(grey))

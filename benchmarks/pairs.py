@@ -58,8 +58,13 @@ def any_heart(rng: np.random.Generator) -> Heart:
     return Heart(int(rng.integers(10**6)))
 
 
+def rays_for(size: int) -> tuple[int, int, int]:
+    """A small volume needs fewer rays."""
+    return Scanner.rays if size > 100 else (44, 46, 96)
+
+
 def scan(scanner: Scanner, anatomy: Anatomy, pose: np.ndarray, size: int, rng: np.random.Generator) -> Volume:
-    return scanner.scan(anatomy, pose, size, int(rng.integers(2**31)))
+    return replace(scanner, rays=rays_for(size)).scan(anatomy, pose, size, int(rng.integers(2**31)))
 
 
 def overlap(pair: Pair) -> float:

@@ -11,8 +11,8 @@ from usreg.backend import to_floats
 from usreg.filters.bilateral_grid import SIGMA_DOMAIN_MM
 from usreg.network import WIDEST_SIGMA, DescriptorNetwork
 from usreg.result import Registration
-from usreg.signs import Reading, pack, unpack
-from usreg.verdict import Verdict, judge
+from usreg.signs import pack, unpack
+from usreg.verdict import Verdict, is_clear, judge
 from usreg.working_grid import Layout, Scan
 
 
@@ -21,14 +21,12 @@ class Estimate:
     moving_to_fixed: np.ndarray
     signs: dict[str, float]
     verdict: Verdict
+    clear: bool = False
 
     @classmethod
-    def of(
-        cls, reading: Reading, fixed_to_world: np.ndarray, moving_to_world: np.ndarray, layout: Layout
-    ) -> "Estimate":
-        """The two matrices place the working grids."""
-        matrix = fixed_to_world @ np.linalg.inv(moving_to_world @ reading.pose)
-        return cls(matrix, reading.signs, judge(reading.signs, layout.spacing_mm))
+    def judged(cls, matrix: np.ndarray, signs: dict[str, float], fixed: Scan, layout: Layout) -> "Estimate":
+        verdict = judge(signs, layout.spacing_mm, fixed.limit_mm)
+        return cls(matrix, signs, verdict, is_clear(signs, verdict, fixed.limit_mm))
 
     def report(self, moving: Scan, seconds: float, device: str) -> Registration:
         return Registration(
@@ -55,13 +53,15 @@ class Estimator:
 
     def estimate(self, fixed: Scan, moving: Scan, guess: np.ndarray) -> Estimate:
         """Most pairs are settled by the quick attempt. Only a doubt pays for the thorough one."""
-        quick = self.attempt([fixed, moving], guess, pipeline.QUICK)
-        return quick if quick.verdict.trusted else self.attempt([fixed, moving], guess, pipeline.THOROUGH)
+        quick = self.attempt([fixed, moving], [guess], pipeline.QUICK)
+        if quick.clear:
+            return quick
+        return self.attempt([fixed, moving], [guess, quick.moving_to_fixed], pipeline.THOROUGH)
 
     def assess(self, fixed: Scan, moving: Scan, pose: np.ndarray, guess: np.ndarray) -> Estimate:
         """Judge another method's `pose`, by its distance from a trusted one. It is not moved."""
-        nearby = self.attempt([fixed, moving], pose, pipeline.THOROUGH)
-        before = self.attempt([fixed, moving], guess, pipeline.THOROUGH).signs["similarity_before"]
+        nearby = self.attempt([fixed, moving], [pose], pipeline.THOROUGH)
+        before = self.attempt([fixed, moving], [guess], pipeline.THOROUGH).signs["similarity_before"]
         gap = moving.gap_mm(pose, nearby.moving_to_fixed)
         verdict = nearby.verdict._replace(expected_error_mm=nearby.verdict.expected_error_mm + gap)
         if verdict.trusted and verdict.expected_error_mm > moving.limit_mm:
@@ -71,12 +71,13 @@ class Estimator:
         signs = nearby.signs | {"similarity": nearby.signs["similarity_before"], "similarity_before": before}
         return Estimate(pose, signs, verdict)
 
-    def attempt(self, scans: Sequence[Scan], guess: np.ndarray, effort: pipeline.Effort) -> Estimate:
+    def attempt(self, scans: Sequence[Scan], guesses: Sequence[np.ndarray], effort: pipeline.Effort) -> Estimate:
         layout = working_grid.plan([s.volume for s in scans], [s.sector for s in scans], effort.sector_voxels)
         fixed_to_world, moving_to_world = (scan.to_world(layout) for scan in scans)
         grids = torch.stack([scan.grid(layout, self.device) for scan in scans])
-        start = to_floats(np.linalg.inv(guess @ moving_to_world) @ fixed_to_world, self.device)
+        starts = to_floats(np.linalg.inv(np.array(guesses) @ moving_to_world) @ fixed_to_world, self.device)
         sigma = max(round(min(SIGMA_DOMAIN_MM / (2 * layout.spacing_mm), WIDEST_SIGMA), 1), 0.1)
         describer = None if self.network is None else pipeline.Describer(self.network, self.filter, sigma)
-        reading = unpack(pack(*pipeline.search(grids, start, describer, effort)))
-        return Estimate.of(reading, fixed_to_world, moving_to_world, layout)
+        reading = unpack(pack(*pipeline.search(grids, starts, describer, effort)))
+        matrix = fixed_to_world @ np.linalg.inv(moving_to_world @ reading.pose)
+        return Estimate.judged(matrix, reading.signs, scans[0], layout)

@@ -85,12 +85,12 @@ def cells_inside(inside: Tensor) -> Tensor:
 
 
 def search(
-    grids: Tensor, start: Tensor, describer: Describer | None, effort: Effort
+    grids: Tensor, starts: Tensor, describer: Describer | None, effort: Effort
 ) -> tuple[Tensor, dict[str, Tensor]]:
-    """The best pose among the (4, 4) `start` and the network's proposals, if there is a network."""
+    """The best pose among the (K, 4, 4) `starts` and the network's proposals, if there is a network."""
     halved = blur(grids.to(fast_dtype(grids.device)), 0.8, step=2).float()
     grey, inside = halved[:, 0] / halved[:, 1].clamp(min=0.1), halved[:, 1] > 0.5
-    candidates, matches = start[None], None
+    candidates, matches = starts, None
     if describer is not None:
         matches = match(describer(grey, inside), effort.queries, effort.matches)
         proposals = robust_poses(matches.fixed, matches.moving, TOLERANCE, effort.seeds, effort.candidates, RADIUS)
@@ -107,7 +107,7 @@ def search(
     fine = Fine.of(grids, effort.fine_patches)
     pose, signs = settle(fine, candidates[best][0], effort.fine_steps)
     signs["lead"] = 1 - (scores.clamp(min=0) * rival).amax() / scores.amax().clamp(min=1)
-    signs["similarity_before"] = similarity(compare(fine.patches, _swapped(fine.image), _both_ways(start))).mean()
+    signs["similarity_before"] = similarity(compare(fine.patches, _swapped(fine.image), _both_ways(starts[0]))).mean()
     if matches is not None:
         signs["inliers"] = agreement(pose[None], matches.fixed, matches.moving, TOLERANCE).sum()
     return pose, signs

@@ -1,6 +1,5 @@
 """Gauss-Newton steps that raise the correlation of patches."""
 
-import torch
 from torch import Tensor
 
 from usreg import rigid
@@ -21,11 +20,11 @@ def weights(comparison: Comparison) -> Tensor:
 
 
 def normal_equations(comparison: Comparison) -> tuple[Tensor, Tensor]:
-    """(B, 6, 6) and (B, 6)."""
+    """(B, 6, 6) and (B, 6, 1)."""
     weight = weights(comparison)[:, None]
     slope = weight * comparison.correlation.clamp(min=0.3)[:, None]
     hessian = (slope @ comparison.hessian.flatten(2)).view(-1, 6, 6)
-    return hessian + rigid.identity(6, weight.device) * (1e-4 * hessian + 1e-3), (weight @ comparison.gradient)[:, 0]
+    return hessian + rigid.identity(6, weight.device) * (1e-4 * hessian + 1e-3), (weight @ comparison.gradient).mT
 
 
 def refine(patches: Patches, image: Image, poses: Tensor, steps: int, stride: float = 1.3) -> tuple[Tensor, Comparison]:
@@ -35,8 +34,8 @@ def refine(patches: Patches, image: Image, poses: Tensor, steps: int, stride: fl
     """
     for _ in range(steps):
         comparison = compare(patches, image, poses)
-        twist = torch.linalg.solve_ex(*normal_equations(comparison)).result
-        poses = poses @ rigid.from_twist(twist.nan_to_num_(0, 0, 0) * -stride)
+        twist = rigid.solve(*normal_equations(comparison))[..., 0]
+        poses = poses @ rigid.from_twist(twist * -stride)
     return poses, comparison
 
 

@@ -51,6 +51,11 @@ def apply(motion: Tensor, points: Tensor) -> Tensor:
     return points @ motion[..., :3, :3].mT + motion[..., None, :3, 3]
 
 
+def solve(matrices: Tensor, columns: Tensor) -> Tensor:
+    """(B, 6, 6) and (B, 6, n). Unlike `torch.linalg.solve`, it does not wait for the GPU to say that it worked."""
+    return torch.linalg.solve_ex(matrices, columns).result.nan_to_num_(0, 0, 0)
+
+
 def embed(motion: Tensor, radius: float) -> Tensor:
     """(..., 4, 4) -> (..., 12), where distance is the RMS gap between two motions over a ball of `radius`."""
     return torch.cat([motion[..., :3, :3].flatten(-2) * (radius / 5**0.5), motion[..., :3, 3]], -1)

@@ -38,14 +38,15 @@ def cardiac_phases(sequence: SequenceSource, r_waves: Sequence[float] | None = N
     inside = (grids[:, 1] > COVERED).all(0)
     grey = grids[:, 0, inside] / grids[:, 1, inside]
     change = grey - grey.mean(0)
+    if abs(change).max() < 0.5:
+        raise InputError(f"{frames[0].name}: the frames are all alike, so they show no heartbeat")
     swing = np.linalg.eigh(change @ change.T)[1][:, -1]
 
-    # The main swing of the images has the two phases at its ends. Contraction is the quicker way between them,
-    # and packs more muscle, which is bright, into the sector.
-    steps = np.diff(swing)
-    quick = (steps**3).sum() / (abs(steps) ** 3).sum()
+    # The main swing of the images has the two phases at its ends. The heart lingers near end-diastole, contracts
+    # faster than it relaxes, and in systole packs more muscle, which is bright, into the sector.
+    brief, quick = ((values**3).sum() / (abs(values) ** 3).sum() for values in (swing, np.diff(swing)))
     bright = np.corrcoef(swing, grey.mean(1))[0, 1]
-    contraction = swing if quick + 0.5 * np.nan_to_num(bright) > 0 else -swing
+    contraction = swing if brief + 0.3 * quick + 0.2 * bright > 0 else -swing
     return Phases(int(contraction.argmin()), int(contraction.argmax()))
 
 

@@ -16,15 +16,15 @@ from usreg.patches import FLAT, Image, Patches, tiles
 from usreg.pipeline import PATCH_SIDE, QUICK, Fine
 from usreg.refinement import refine, similarity
 from usreg.signs import pack, unpack
-from usreg.verdict import judge
 from usreg.working_grid import COVERED, Scan
 
 MOST_FRAMES = 128
 BLENDED_UP_TO = 24
 """A beat of no more frames than this gets a blend between each two, since live frames fall between them."""
 PHASE_PATCHES = 96
-SETTLED = 1.5
-"""A pose that has just moved further than this, in working voxels, is refined again."""
+SETTLED = 0.2
+"""A pose whose last step was longer than this, in working voxels, is refined again."""
+EXTRA_ROUNDS = 2
 
 
 class Reference:
@@ -58,7 +58,7 @@ class Reference:
             return found
         near = self.follow(scan, found.moving_to_fixed)
         signs = found.signs | near.signs | {"similarity_before": found.signs["similarity_before"]}
-        return Estimate(near.moving_to_fixed, signs, judge(signs, self.layout.spacing_mm))
+        return Estimate.judged(near.moving_to_fixed, signs, self.scans[0], self.layout)
 
     def follow(self, scan: Scan, guess: np.ndarray) -> Estimate:
         """Refine a pose that is within a few millimetres."""
@@ -67,11 +67,13 @@ class Reference:
         start = np.linalg.inv(guess @ to_world) @ self.to_world
         reading = unpack(pack(*self._step(live, to_floats(start, device))))
         before = reading.signs["similarity_before"]
-        travel = (reading.pose - start)[:3] * (*[pipeline.RADIUS / 5**0.5] * 3, 1)
-        if np.linalg.norm(travel) > SETTLED:
+        for _ in range(EXTRA_ROUNDS):
+            if reading.signs["last_step"] < SETTLED:
+                break
             reading = unpack(pack(*self._step(live, to_floats(reading.pose, device))))
         reading.signs["similarity_before"] = before
-        return Estimate.of(reading, self.to_world, to_world, self.layout)
+        matrix = self.to_world @ np.linalg.inv(to_world @ reading.pose)
+        return Estimate.judged(matrix, reading.signs, self.scans[0], self.layout)
 
     def _step(self, live: Fine, pose: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """The phase and the pose each sharpen the other, so they are found in turn."""

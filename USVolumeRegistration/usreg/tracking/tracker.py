@@ -21,7 +21,7 @@ from usreg.verdict import Verdict
 from usreg.weights import load_descriptor
 from usreg.working_grid import Scan
 
-LOST = "Tracking is lost, and the last good pose is held."
+HELD = "The last good pose is held."
 
 
 class Tracker:
@@ -43,7 +43,7 @@ class Tracker:
         self._scans = [Scan.of(frame, "reference", mask) for frame in as_frames(reference, "reference")]
         self._filter, self._device, self._weights = filter, device, weights
         self._prepared: dict[torch.device, Reference] = {}
-        self._gate = BeatGate() if len(self._scans) == 1 else None
+        self._gate = BeatGate(self._scans[0]) if len(self._scans) == 1 else None
         self._held = self._latest = np.eye(4)
         run_on(device, self._reference)
 
@@ -55,26 +55,29 @@ class Tracker:
             scan = Scan.of(volume, "live")
         except InputError as error:  # a scanner sends blank volumes when it is frozen or the probe is out
             signs = dict.fromkeys(("overlap", "similarity", "similarity_before"), 0.0)
-            blank = Estimate(self._held, signs, Verdict(False, f"{LOST} {error}", self._scans[0].side_mm))
+            blank = Estimate(self._held.copy(), signs, Verdict(False, f"{HELD} {error}", self._scans[0].side_mm))
             return blank.report(self._scans[0], time.perf_counter() - started, "cpu")
 
         def job(device: torch.device) -> Estimate:
             reference = self._reference(device)
             near = reference.follow(scan, self._latest)
-            return near if near.verdict.trusted else reference.find(scan, self._latest)
+            return near if self._is_near(near) else reference.find(scan, self._latest)
 
         estimate, where = run_on(self._device, job)
-        return self._accept(estimate, scan).report(scan, time.perf_counter() - started, where)
+        return self._accept(estimate).report(scan, time.perf_counter() - started, where)
 
-    def _accept(self, estimate: Estimate, scan: Scan) -> Estimate:
-        if estimate.verdict.trusted:
-            self._latest = estimate.moving_to_fixed
+    def _is_near(self, estimate: Estimate) -> bool:
+        return estimate.verdict.trusted or (self._gate is not None and self._gate.is_beating(estimate))
+
+    def _accept(self, estimate: Estimate) -> Estimate:
+        if self._is_near(estimate):
+            self._latest = estimate.moving_to_fixed.copy()
         if self._gate is not None:
-            estimate = self._gate.filter(estimate, scan)
+            estimate = self._gate.filter(estimate)
         if estimate.verdict.trusted:
-            self._held = estimate.moving_to_fixed
+            self._held = estimate.moving_to_fixed.copy()
             return estimate
-        verdict = estimate.verdict._replace(reason=f"{LOST} {estimate.verdict.reason}")
+        verdict = estimate.verdict._replace(reason=f"{HELD} {estimate.verdict.reason}")
         return replace(estimate, moving_to_fixed=self._held.copy(), verdict=verdict)
 
     def _reference(self, device: torch.device) -> Reference:

@@ -1,0 +1,103 @@
+"""Fit the verdict's coefficients, on pairs that `benchmarks.accuracy` never draws, and print them for verdict.py."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from benchmarks.degrade import degraded
+from benchmarks.impossible import KINDS, make_impossible
+from benchmarks.pairs import SOURCES, TIERS, generator, limit_mm, make_pair
+from usreg import Volume, verdict
+from usreg.backend import CPU
+from usreg.estimation import Estimator
+from usreg.pipeline import QUICK, THOROUGH
+from usreg.simulation import mean_error_mm
+from usreg.weights import load_descriptor
+from usreg.working_grid import Scan, plan
+
+COVERAGE = 0.94
+"""Aimed above the promised 90%, since other anatomy will differ from this."""
+
+
+class Case(NamedTuple):
+    group: str
+    fixed: Volume
+    moving: Volume
+    truth: np.ndarray | None
+
+
+class Sample(NamedTuple):
+    group: str
+    signs: dict[str, float]
+    error_voxels: float
+    error_limits: float
+
+
+def cases() -> Iterator[Case]:
+    """Seeds are negative. Each simulated pair is also used degraded."""
+    for source in SOURCES:
+        for seed in range(-16 if source == "simulated" else -10, 0):
+            rng = generator("calibrate", source, seed)
+            size = int(rng.choice((56, 72, 96)))
+            pairs = [(tier, make_pair(source, tier, seed, size)) for tier in TIERS]
+            pairs.append(("apart", make_pair(source, "apart", seed - 1000, size)))
+            drawn = [Case(f"{source} {tier}", pair.fixed, pair.moving, pair.moving_to_fixed) for tier, pair in pairs]
+            drawn += [Case(kind, *make_impossible(kind, source, seed, size), None) for kind in KINDS]
+            yield from drawn
+            for case in drawn if source == "simulated" else ():
+                fixed, moving = (degraded(volume, -seed / 16, rng) for volume in (case.fixed, case.moving))
+                yield Case(f"{case.group}, degraded", fixed, moving, case.truth)
+
+
+@torch.no_grad()
+def measure(drawn: Iterable[Case]) -> list[Sample]:
+    """The quick attempt on every pair, and the thorough one on every fourth and wherever a right answer was missed."""
+    estimator, samples = Estimator(load_descriptor(None, CPU), "bilateral", CPU), []
+    for number, (group, fixed, moving, truth) in enumerate(tqdm(drawn, disable=None)):
+        scans = [Scan.of(fixed, "fixed"), Scan.of(moving, "moving")]
+        for effort in (QUICK, THOROUGH):
+            estimate = estimator.attempt(scans, [np.eye(4)], effort)
+            error = np.inf if truth is None else mean_error_mm(fixed, estimate.moving_to_fixed, truth)
+            spacing = plan([fixed, moving], [scan.sector for scan in scans], effort.sector_voxels).spacing_mm
+            samples.append(Sample(group, estimate.signs, error / spacing, error / limit_mm(fixed)))
+            if number % 4 and not 0.5 < error / limit_mm(fixed) < np.inf:
+                break
+    return samples
+
+
+def fit_odds(samples: list[Sample]) -> dict[str, float]:
+    """Ridge logistic regression. Near misses are left to the expected error, and symmetric objects to firmness."""
+    samples = [s for s in samples if not 1 < s.error_limits < 3 and not s.group.startswith("symmetric")]
+    right = np.array([sample.error_limits <= 1 for sample in samples])
+    inputs, cost = _design(samples, verdict.ODDS), np.where(right, 1, 2)
+    ridge, fitted = np.diag(0.7 * inputs.var(0)), np.zeros(inputs.shape[1])
+    for _ in range(30):
+        chance = 1 / (1 + np.exp(-inputs @ fitted))
+        curvature = (inputs.T * cost * chance * (1 - chance)) @ inputs + ridge
+        fitted += np.linalg.solve(curvature, inputs.T @ (cost * (right - chance)) - ridge @ fitted)
+    return dict(zip(verdict.ODDS, fitted.round(2).tolist(), strict=True))
+
+
+def fit_error(samples: list[Sample], odds: dict[str, float]) -> dict[str, float]:
+    samples = [s for s in samples if s.error_limits < 3 and verdict.weigh(s.signs, odds) > verdict.LEAST_ODDS]
+    inputs, errors = _design(samples, verdict.ERROR), np.log([sample.error_voxels for sample in samples])
+    fitted = np.linalg.lstsq(inputs, errors, rcond=None)[0]
+    fitted[0] += np.quantile(errors - inputs @ fitted, COVERAGE)
+    return dict(zip(verdict.ERROR, fitted.round(2).tolist(), strict=True))
+
+
+def _design(samples: list[Sample], names: Iterable[str]) -> np.ndarray:
+    return np.array([[verdict.terms(sample.signs)[name] for name in names] for sample in samples])
+
+
+def main() -> None:
+    samples = measure(cases())
+    odds = fit_odds(samples)
+    print(f"{len(samples)} attempts\nODDS = {odds}\nERROR = {fit_error(samples, odds)}")
+
+
+if __name__ == "__main__":
+    main()
