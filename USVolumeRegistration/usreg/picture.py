@@ -6,16 +6,14 @@ from os import PathLike
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from usreg.drawing import AMBER, FAINT, GREEN, MAGENTA, PAPER, TEXT, write_line
 from usreg.files import atomic_write
 from usreg.resample import resample
 from usreg.result import Registration
 from usreg.volume import Volume
 
-PICTURES = (".png", ".jpg", ".jpeg")
-
 _TILE, _GAP, _MARGIN, _LINE = 360, 8, 20, 30
 _PLANES = ((0, 2), (1, 2), (0, 1))  # the fixed volume's axes that run across and down each tile
-_MAGENTA, _GREEN, _TEXT, _FAINT, _AMBER, _PAPER = "#ff6bff", "#5fff5f", "#f0f0f0", "#a0a4ac", "#ffb340", "#16181d"
 
 
 def write_picture(fixed: Volume, moving: Volume, result: Registration, path: str | PathLike[str]) -> None:
@@ -24,7 +22,7 @@ def write_picture(fixed: Volume, moving: Volume, result: Registration, path: str
     fixed_tiles = _tiles(fixed, planes)
     verdict = [] if result.trusted else textwrap.wrap(f"Not trusted. {result.reason}", 115)
     height = 2 * _MARGIN + 2 * (_LINE + _TILE + _GAP) + _LINE * (1 + len(verdict))
-    picture = Image.new("RGB", (2 * _MARGIN + 3 * _TILE + 2 * _GAP, height), _PAPER)
+    picture = Image.new("RGB", (2 * _MARGIN + 3 * _TILE + 2 * _GAP, height), PAPER)
     draw = ImageDraw.Draw(picture)
 
     motion = f"rotation {result.rotation_deg:.1f}°, shift {result.shift_mm:.1f} mm"
@@ -34,16 +32,16 @@ def write_picture(fixed: Volume, moving: Volume, result: Registration, path: str
     )
     y = _MARGIN
     for title, detail, placed in rows:
-        _write(draw, y, (title, _TEXT), (detail, _FAINT))
+        _write(draw, y, (title, TEXT), (detail, FAINT))
         for n, (magenta, green) in enumerate(zip(fixed_tiles, _tiles(placed, planes), strict=True)):
             picture.paste(
                 Image.fromarray(np.dstack([magenta, green, magenta])), (_MARGIN + n * (_TILE + _GAP), y + _LINE)
             )
         y += _LINE + _TILE + _GAP
-    _write(draw, y + _GAP, ("Fixed", _MAGENTA), ("Moving", _GREEN), ("Grey where they agree", _FAINT))
+    _write(draw, y + _GAP, ("Fixed", MAGENTA), ("Moving", GREEN), ("Grey where they agree", FAINT))
     _scale_bar(draw, picture.width - _MARGIN, y + _GAP, mm_per_pixel)
     for n, line in enumerate(verdict, start=1):
-        _write(draw, y + _GAP + n * _LINE, (line, _AMBER))
+        _write(draw, y + _GAP + n * _LINE, (line, AMBER))
     with atomic_write(path) as scratch:
         picture.save(scratch)
 
@@ -74,14 +72,11 @@ def _tiles(volume: Volume, planes: list[Volume]) -> list[np.ndarray]:
 
 
 def _write(draw: ImageDraw.ImageDraw, y: int, *phrases: tuple[str, str]) -> None:
-    font, x = ImageFont.load_default(19), float(_MARGIN)
-    for text, colour in phrases:
-        draw.text((x, y), text, fill=colour, font=font)
-        x += draw.textlength(text, font) + 18
+    write_line(draw, _MARGIN, y, 19, *phrases)
 
 
 def _scale_bar(draw: ImageDraw.ImageDraw, right: int, y: int, mm_per_pixel: float) -> None:
     mm = 10 * max(1, round(mm_per_pixel * _TILE / 50))
     left = right - mm / mm_per_pixel
-    draw.line([(left, y + 12), (right, y + 12)], fill=_TEXT, width=3)
-    draw.text((left - 10, y), f"{mm} mm", fill=_FAINT, font=ImageFont.load_default(19), anchor="ra")
+    draw.line([(left, y + 12), (right, y + 12)], fill=TEXT, width=3)
+    draw.text((left - 10, y), f"{mm} mm", fill=FAINT, font=ImageFont.load_default(19), anchor="ra")

@@ -50,7 +50,8 @@ def test_transform_names_differ_and_stay_inside_the_folder(tmp_path):
         ("a.nrrd,b.nrrd\n", "no row names"),
         ("fixed,moving\n", "lists no pairs"),
         ("fixed,moving,Moving\na,b,c\n", "two columns are called moving"),
-        ("fixed,moving\na,før\n".encode("cp1252"), "CSV UTF-8"),
+        ("fixed,moving\na,før\n".encode("cp1252"), "Windows code page.*CSV UTF-8"),
+        ("fixed\tmoving\r\na\tb\r\n".encode("utf-16"), "UTF-16.*CSV UTF-8"),
     ],
 )
 def test_a_list_that_cannot_be_used(tmp_path, text, cause):

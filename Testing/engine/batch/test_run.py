@@ -1,5 +1,6 @@
 import csv
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,9 +9,12 @@ from threading import Event
 import pytest
 
 import usreg
+from Testing.engine.loops import heartbeat
+from usreg.batch import records
 from usreg.cli import main
 from usreg.files import read_transform, write_volume
 from usreg.files.choices import Choice
+from usreg.simulation import mean_error_mm
 
 pytestmark = pytest.mark.usefixtures("volumes")
 BATCH = ["batch", "pairs.csv", "-o", "out"]
@@ -38,7 +42,7 @@ def before_each(monkeypatch):
     def watch(action=lambda: None):
         def watched(fixed, moving, **options):
             action()
-            names.append(Path(moving.name).name)
+            names.append(Path(moving[0].name).name)
             return register(fixed, moving, **options)
 
         monkeypatch.setattr(usreg, "register", watched)
@@ -81,6 +85,8 @@ def test_no_stale_result_is_kept(simulated_pair, before_each):
     assert len(registered) == 1
     assert main([*BATCH, "--filter", "none"]) == 0
     assert len(registered) == 2
+    main([*BATCH, "--method", "local"])
+    assert len(registered) == 3
 
     times = Path("moving.nrrd").stat()
     write_volume(
@@ -91,16 +97,43 @@ def test_no_stale_result_is_kept(simulated_pair, before_each):
     assert transforms() == []
 
 
+def test_a_change_to_the_code_is_never_missed(before_each, monkeypatch, tmp_path):
+    copy = shutil.copytree(records.PACKAGE, tmp_path / "engine", ignore=shutil.ignore_patterns("*.safetensors"))
+    monkeypatch.setattr(records, "PACKAGE", copy)
+    code, original = copy / "verdict.py", (copy / "verdict.py").read_bytes()
+    write_list(SAME)
+    registered = before_each(lambda: code.write_bytes(original + b"# changed during the run"))
+    assert main(BATCH) == 0
+    code.write_bytes(original)
+    before_each()
+    assert main(BATCH) == main(BATCH) == 0
+    assert len(registered) == 2
+    code.write_bytes(original + b"# changed between runs")
+    assert main(BATCH) == 0
+    assert len(registered) == 3
+
+
+def test_loops_with_and_without_named_frames(loops):
+    diastole = min(range(8), key=lambda n: abs((loops[n].phase + 0.5) % 1 - 0.5))
+    rows = ["fixed,moving,Fixed R-waves,moving frames", "beat.seq.nrrd,turned.seq.nrrd,,"]
+    rows.append(f"beat.seq.nrrd,turned.seq.nrrd,0.0 1.0,{diastole} {(diastole + 3) % 8}")
+    Path("pairs.csv").write_text("\n".join(rows))
+    assert main(BATCH) == 0
+    assert len(list(Path("out/.usreg-records").iterdir())) == len(transforms()) == 2
+    for name in transforms():
+        assert mean_error_mm(heartbeat()[0], read_transform(Path("out", name)), loops[0].moving_to_fixed) < 2
+
+
 def test_the_next_pair_is_read_during_a_registration(before_each, monkeypatch):
     write_list(SAME, GOOD)
-    read, second_is_read, overlapped = Choice.read, Event(), []
+    read, second_is_read, overlapped = Choice.read_sequence, Event(), []
 
     def noting(choice):
         if choice.path.name == "moving.nrrd":
             second_is_read.set()
         return read(choice)
 
-    monkeypatch.setattr(Choice, "read", noting)
+    monkeypatch.setattr(Choice, "read_sequence", noting)
     before_each(lambda: overlapped.append(second_is_read.wait(60)))
     assert main(BATCH) == 0
     assert overlapped == [True, True]

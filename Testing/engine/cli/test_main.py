@@ -15,7 +15,7 @@ def run(code, *argv, **options):
     return subprocess.run([sys.executable, "-c", code, *argv], capture_output=True, text=True, **options)
 
 
-@pytest.mark.parametrize("argv", [["--help"], ["register", "--help"], ["batch", "--help"], ["demo", "--help"]])
+@pytest.mark.parametrize("argv", [["--help"], *([name, "--help"] for name in ("register", "batch", "demo", "track"))])
 def test_help_needs_no_heavy_import(argv):
     code = "import sys, usreg.cli; print(usreg.cli.main(), {'torch', 'SimpleITK', 'numpy'} & sys.modules.keys())"
     output = run(code, *argv).stdout
@@ -41,6 +41,17 @@ def test_what_itk_prints_by_itself_is_not_shown(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert (done.returncode, done.stdout) == (2, "")
     assert done.stderr == "usreg: a.mha: the file is truncated or damaged, or is not what its extension says\n"
+
+
+def test_a_count_of_dimensions_that_would_abort_itk(tmp_path):
+    write_volume(oblique_volume(), tmp_path / "a.mha")
+    counts = ("35", "-3", "999999999999")
+    for count in counts:
+        damaged = (tmp_path / "a.mha").read_bytes().replace(b"NDims = 3", f"NDims = {count}".encode())
+        (tmp_path / f"a{count}.mha").write_bytes(damaged)
+    code = "import sys, usreg.cli; print(*(usreg.cli.main(['register', name, name]) for name in sys.argv[1:]))"
+    done = run(code, *(f"a{count}.mha" for count in counts), cwd=tmp_path)
+    assert (done.stdout, done.stderr.count("2 to 4 dimensions")) == ("2 2 2\n", 3)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps the address space")

@@ -61,9 +61,8 @@ def test_a_chosen_frame_and_a_given_spacing(simulated_pair, capsys):
     save(philips_cartesian(np.stack([moving.voxels, fixed.voxels]), fixed.spacing), "beat.dcm")
     write_nrrd(Path("bare.nrrd"), moving.voxels)
     command = ["register", "beat.dcm", "bare.nrrd", "-o", "a.tfm"]
-    assert main(command) == main([*command, "--fixed-frame", "1"]) == 2
-    assert "--fixed-frame" in (errors := capsys.readouterr().err.splitlines())[0]
-    assert "--spacing" in errors[1]
+    assert main([*command, "--fixed-frame", "1"]) == 2
+    assert "--spacing" in capsys.readouterr().err
     assert main([*command, "--fixed-frame", "1.0", "--moving-spacing", "x".join(map(str, moving.spacing))]) == 0
     as_read = read_volume("beat.dcm", frame=1), read_volume("bare.nrrd", moving.spacing)
     voxel_to_voxel = np.linalg.inv(as_read[0].voxel_to_world) @ read_transform("a.tfm") @ as_read[1].voxel_to_world

@@ -63,13 +63,38 @@ def test_nifti_time_units(tmp_path, units, times):
 
 
 def test_a_nrrd_axis_of_kind_time(tmp_path):
-    with pytest.raises(InputError, match="call that axis 'list'"):
-        read_sequence(slicer_sequence(tmp_path / "a.nrrd", kind="time"))
+    assert_frames(read_sequence(slicer_sequence(tmp_path / "a.nrrd", kind="time")), [0, 0.04, 0.1])
+
+
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
+def test_a_time_axis_with_a_step_and_a_data_file_of_its_own(tmp_path, newline):
+    layout = ("kinds: space space space time", f"space directions: {AXES} none", "spacings: nan nan nan 40")
+    path = write_nrrd(tmp_path / "a.nhdr", FRAMES, *SPACE, *layout, 'units: "" "" "" "ms"', "data file: a b.raw")
+    header, _, voxels = path.read_bytes().partition(b"\n\n")
+    path.write_bytes((header + b"\n").replace(b"\n", newline))
+    (tmp_path / "a b.raw").write_bytes(voxels)
+    assert_frames(read_sequence(path), [0, 0.04, 0.08])
+
+
+def test_a_time_axis_that_comes_first(tmp_path):
+    layout = ("kinds: time space space space", "spacings: 0.04 0.5 0.6 0.7")
+    sequence = read_sequence(write_nrrd(tmp_path / "a.nrrd", np.moveaxis(FRAMES, 0, -1), *layout))
+    np.testing.assert_array_equal([frame.voxels for frame in sequence.frames], FRAMES)
+    assert [*sequence.frames[0].spacing, *sequence.times] == pytest.approx([0.5, 0.6, 0.7, 0, 0.04, 0.08])
+
+
+@pytest.mark.parametrize(
+    ("space", "x", "y"), [("left-posterior", 1, 1), ("right-anterior", -1, -1), ("left-anterior", 1, -1)]
+)
+def test_a_space_that_includes_time(tmp_path, space, x, y):
+    axes = f"space directions: ({0.5 * x},0,0,0) (0,{0.6 * y},0,0) (0,0,0.7,0) (0,0,0,0.04)"
+    layout = (f"space: {space}-superior-time", "kinds: space space space time", f"space origin: ({x},{2 * y},3,0)")
+    assert_frames(read_sequence(write_nrrd(tmp_path / "a.nrrd", FRAMES, *layout, axes)), [0, 0.04, 0.08])
 
 
 def test_one_volume_of_a_sequence_must_be_chosen(tmp_path):
     path = slicer_sequence(tmp_path / "a.seq.nrrd")
-    with pytest.raises(InputError, match="sequence of 3 volumes; choose one, 0 to 2"):
+    with pytest.raises(InputError, match=r"sequence of 3 volumes, .*; choose one, 0 to 2"):
         read_volume(path)
     for frame in (-1, 3):
         with pytest.raises(InputError, match=f"no frame {frame}"):

@@ -11,7 +11,7 @@ from usreg.errors import InputError
 from usreg.files.choices import Choice
 
 _ROLES = ("fixed", "moving")
-_COLUMNS = tuple(role + option for role in _ROLES for option in ("", "_frame", "_spacing"))
+_COLUMNS = tuple(role + option for role in _ROLES for option in ("", "_frame", "_spacing", "_r_waves"))
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,8 @@ class Pair:
         if not self.cells[role]:
             raise InputError(f"the {role} cell is empty")
         spacing = self.cells[f"{role}_spacing"] or default_spacing
-        return Choice(self.folder / self.cells[role], self.cells[f"{role}_frame"], spacing)
+        frames, r_waves = self.cells[f"{role}_frame"], self.cells[f"{role}_r_waves"]
+        return Choice(self.folder / self.cells[role], frames, spacing, r_waves)
 
     @property
     def paths(self) -> list[Path]:
@@ -50,10 +51,12 @@ def read_pairs(path: Path) -> list[Pair]:
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
     except (UnicodeDecodeError, csv.Error):
-        raise InputError(f"{path}: it is not UTF-8 text; save the list as 'CSV UTF-8'") from None
+        raise InputError(
+            f"{path}: it is not UTF-8 text, but a workbook, UTF-16 or a Windows code page; save the list as 'CSV UTF-8'"
+        ) from None
     for rows in tables:
         for n, (_, cells) in enumerate(rows):
-            header = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in cells]
+            header = [re.sub(r"[\s-]+", "_", cell.lower()).replace("_frames", "_frame") for cell in cells]
             if set(_ROLES) <= set(header):
                 return _pairs(path, header, rows[n + 1 :])
     raise InputError(f"{path}: no row names the two columns, fixed and moving")

@@ -5,12 +5,15 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
+
 import usreg
-from usreg.backend import CPU
 from usreg.files import atomic_write
+from usreg.recordings import Recordings
 from usreg.result import Registration
-from usreg.volume import Volume
-from usreg.weights import SHIPPED, load_descriptor
+
+PACKAGE = Path(usreg.__file__).parent
 
 
 class Records:
@@ -18,16 +21,16 @@ class Records:
 
     def __init__(self, folder: Path, options: dict[str, Any]) -> None:
         self._folder = folder / ".usreg-records"
-        self._settings = hashlib.sha256(repr(sorted({**options, "weights": None}.items())).encode())
-        weights = options["weights"] or SHIPPED
-        load_descriptor(weights, CPU)  # bad weights stop the run here, and do not fail each pair
-        self._settings.update(weights.read_bytes())
-        self._settings.update(usreg.__version__.encode())
+        self._weights: Path | None = options["weights"]
+        self._engine_at_start = self._engine()
+        settings = sorted({**options, "weights": bool(self._weights)}.items())
+        self._settings = hashlib.sha256(f"{settings} {torch.__version__} {np.__version__}".encode())
+        self._settings.update(self._engine_at_start)
 
-    def fingerprint(self, *volumes: Volume) -> str:
-        """The voxels must be contiguous."""
+    def fingerprint(self, recordings: Recordings) -> str:
         digest = self._settings.copy()
-        for volume in volumes:
+        digest.update(f"{recordings.paired} {len(recordings.fixed.frames)}".encode())
+        for volume in (*recordings.fixed.frames, *recordings.moving.frames):
             digest.update(f"{volume.voxels.shape} {volume.voxels.dtype} {volume.voxel_to_world.tolist()}".encode())
             digest.update(volume.voxels.data)
         return digest.hexdigest()
@@ -39,5 +42,15 @@ class Records:
             return None
 
     def save(self, fingerprint: str, result: Registration) -> None:
-        with atomic_write(self._folder / f"{fingerprint}.json") as scratch:
-            scratch.write_text(json.dumps(result.to_dict()), encoding="utf-8")
+        """Nothing is kept if the engine has changed during the run, as when training rewrites its weights."""
+        if self._engine() == self._engine_at_start:
+            with atomic_write(self._folder / f"{fingerprint}.json") as scratch:
+                scratch.write_text(json.dumps(result.to_dict()), encoding="utf-8")
+
+    def _engine(self) -> bytes:
+        """A digest of the package's code and data, and of the user's weights."""
+        shipped = sorted(path for path in PACKAGE.rglob("*") if "__pycache__" not in path.parts)
+        digest = hashlib.sha256()
+        for path in filter(Path.is_file, [*shipped, *filter(None, [self._weights])]):
+            digest.update(hashlib.sha256(path.read_bytes()).digest())
+        return digest.digest()

@@ -7,7 +7,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-import usreg
+from usreg.backend import CPU
 from usreg.batch import ranks
 from usreg.batch.outcome import Outcome
 from usreg.batch.pairs import Pair, read_pairs
@@ -15,10 +15,10 @@ from usreg.batch.records import Records
 from usreg.batch.table import RESULTS, write_results
 from usreg.errors import InputError
 from usreg.files import check_outputs
-from usreg.inputs import as_ultrasound
-from usreg.volume import Volume
+from usreg.recordings import Recordings
+from usreg.weights import load_descriptor
 
-_Loaded = tuple[Volume, Volume, str]  # fixed, moving, their fingerprint
+_Loaded = tuple[Recordings, str]  # with their fingerprint
 
 
 def run_batch(list_path: Path, folder: Path, spacing: str, options: dict[str, Any]) -> list[Outcome]:
@@ -26,11 +26,12 @@ def run_batch(list_path: Path, folder: Path, spacing: str, options: dict[str, An
     pairs = read_pairs(list_path)
     outputs = [folder / name for name in {RESULTS, *(pair.transform_name for pair in pairs)}]
     check_outputs(outputs, [list_path, *(path for pair in pairs for path in pair.paths)])
+    _check_weights(options)
     records = Records(folder, options)
 
     def load(pair: Pair) -> _Loaded:
-        fixed, moving = (as_ultrasound(pair.choice(role, spacing).read(), role) for role in ("fixed", "moving"))
-        return fixed, moving, records.fingerprint(fixed, moving)
+        recordings = Recordings.read(pair.choice("fixed", spacing), pair.choice("moving", spacing))
+        return recordings, records.fingerprint(recordings)
 
     with ranks.joined():
         mine, outcomes = ranks.share(pairs), []
@@ -44,6 +45,16 @@ def run_batch(list_path: Path, folder: Path, spacing: str, options: dict[str, An
     return outcomes
 
 
+def _check_weights(options: dict[str, Any]) -> None:
+    """Bad weights stop the run, and do not fail each pair."""
+    if options["method"] == "thesis":
+        from usreg.thesis.weights import SHIPPED, read
+
+        read(options["weights"] or SHIPPED, options["filter"])
+    elif options["method"] == "default":
+        load_descriptor(options["weights"], CPU)
+
+
 def _one_ahead(pairs: list[Pair], load: Callable[[Pair], _Loaded]) -> Iterator[tuple[Pair, Future[_Loaded]]]:
     with ThreadPoolExecutor(1) as pool:
         futures = [pool.submit(load, pair) for pair in pairs[:1]]
@@ -54,10 +65,10 @@ def _one_ahead(pairs: list[Pair], load: Callable[[Pair], _Loaded]) -> Iterator[t
 
 def _register(pair: Pair, loaded: Future[_Loaded], records: Records, options: dict[str, Any]) -> Outcome:
     try:
-        fixed, moving, fingerprint = loaded.result()
+        recordings, fingerprint = loaded.result()
         if earlier := records.load(fingerprint):
             return Outcome(pair, earlier, resumed=True)
-        result = usreg.register(fixed, moving, **options)
+        result = recordings.register(**options)
     except InputError as error:
         return Outcome(pair, error=str(error))
     except Exception as error:  # such as memory running out: reported, and the other pairs go on

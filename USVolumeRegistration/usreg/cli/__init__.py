@@ -8,11 +8,18 @@ import argparse
 import sys
 
 from usreg import __version__
-from usreg.cli import batch, demo, locate, register, simulate
+from usreg.cli import batch, demo, locate, register, simulate, track
 from usreg.cli.report import BAD_INPUT, INTERRUPTED, native_stderr_muted, print_error
 from usreg.errors import InputError
 
-_COMMANDS = {"demo": demo, "register": register, "batch": batch, "locate": locate, "simulate": simulate}
+_COMMANDS = {
+    "demo": demo,
+    "register": register,
+    "batch": batch,
+    "track": track,
+    "locate": locate,
+    "simulate": simulate,
+}
 _STATUSES = "exit status: 0 trusted, 2 bad input or usage, 3 ran but not trusted"
 
 

@@ -16,13 +16,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", type=Path, required=True, metavar="DIR", help="the folder for results.csv and the transforms"
     )
     add_spacing_option(parser)
-    add_engine_options(parser)
+    add_engine_options(parser, with_method=True)
 
 
 def run(args: argparse.Namespace) -> int:
     from usreg.batch import RESULTS, ranks, run_batch
 
-    outcomes = run_batch(args.pairs, args.output, args.spacing or "", engine_options(args))
+    outcomes = run_batch(args.pairs, args.output, args.spacing, engine_options(args))
     counts = Counter(outcome.status for outcome in outcomes)
     if ranks.is_first():
         for outcome in outcomes:

@@ -11,9 +11,9 @@ _ROLES = ("fixed", "moving")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "fixed", type=Path, metavar="FIXED", help="the reference volume: NRRD, NIfTI, MetaImage or DICOM"
+        "fixed", type=Path, metavar="FIXED", help="the reference volume or loop: NRRD, NIfTI, MetaImage or DICOM"
     )
-    parser.add_argument("moving", type=Path, metavar="MOVING", help="the volume taken after the probe moved")
+    parser.add_argument("moving", type=Path, metavar="MOVING", help="the volume or loop taken after the probe moved")
 
     outputs = parser.add_argument_group("outputs")
     outputs.add_argument(
@@ -26,37 +26,51 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     inputs = parser.add_argument_group("inputs")
     inputs.add_argument("--initial", type=Path, metavar="FILE", help="a rigid transform to start from")
-    add_spacing_option(inputs)
+    add_spacing_option(inputs, *_ROLES)
+    loops = parser.add_argument_group("sequences", "Frames of like cardiac phase are found from the images by default.")
     for role in _ROLES:
         name = role.upper()
-        inputs.add_argument(f"--{role}-spacing", metavar="MM", help=f"--spacing for {name} alone")
-        inputs.add_argument(
-            f"--{role}-frame", metavar="N", default="", help=f"if {name} is a sequence: which frame, from 0"
-        )
         inputs.add_argument(f"--{role}-mask", type=Path, metavar="FILE", help=f"use {name} only where this is not 0")
-    add_engine_options(parser)
+        loops.add_argument(
+            f"--{role}-frame",
+            f"--{role}-frames",
+            metavar="N",
+            default="",
+            help=f"use these frames of {name}, from 0, such as 4, 0,5 or 2-11; two lists are paired in order",
+        )
+        loops.add_argument(
+            f"--{role}-r-waves",
+            metavar="S",
+            default="",
+            help=f"use {name}'s end-diastole and end-systole, from R-wave times in seconds, such as 0.1,0.95",
+        )
+    add_engine_options(parser, with_method=True)
 
 
 def run(args: argparse.Namespace) -> int:
-    import usreg
     from usreg.files import write_volume
     from usreg.files.choices import Choice
-    from usreg.inputs import as_ultrasound
-    from usreg.picture import write_picture
+    from usreg.recordings import Recordings
     from usreg.resample import resample
 
     _check_outputs(args)
-    choices = (
-        Choice(args.fixed, args.fixed_frame, args.fixed_spacing or args.spacing or ""),
-        Choice(args.moving, args.moving_frame, args.moving_spacing or args.spacing or ""),
+    recordings = Recordings.read(
+        Choice(args.fixed, args.fixed_frame, args.fixed_spacing or args.spacing, args.fixed_r_waves),
+        Choice(args.moving, args.moving_frame, args.moving_spacing or args.spacing, args.moving_r_waves),
     )
-    fixed, moving = (as_ultrasound(choice.read(), role) for choice, role in zip(choices, _ROLES, strict=True))
-    masks = {"fixed_mask": args.fixed_mask, "moving_mask": args.moving_mask}
-    result = usreg.register(fixed, moving, initial=args.initial, **masks, **engine_options(args))
+    options = {"fixed_mask": args.fixed_mask, "moving_mask": args.moving_mask, **engine_options(args)}
+    result = recordings.register(initial=args.initial, **options)
 
-    written = {}
+    written, shown = {}, {}
     accepted = result.trusted or args.force
+    if args.picture or (args.resampled and accepted):
+        (fixed, fixed_frames), (moving, moving_frames) = recordings.at_like_phases(result, **options)
+        if len(recordings.fixed.frames) + len(recordings.moving.frames) > 2:
+            shown = {"fixed_frames_shown": fixed_frames, "moving_frames_shown": moving_frames}
+            written["Frames shown"] = f"fixed {_in_words(fixed_frames)}, moving {_in_words(moving_frames)}"
     if args.picture:
+        from usreg.picture import write_picture
+
         write_picture(fixed, moving, result, args.picture)
         written["Picture"] = str(args.picture)
     if args.resampled and accepted:
@@ -65,17 +79,20 @@ def run(args: argparse.Namespace) -> int:
     if args.output and accepted:
         result.save(args.output)
         written["Transform"] = str(args.output)
-    print(as_json(result) if args.json else as_text(result, written))
+    print(as_json(result, **shown) if args.json else as_text(result, written))
     for withheld in () if accepted else filter(None, (args.output, args.resampled)):
         earlier = "; the file there is from an earlier run" if withheld.exists() else ""
         print_error(f"{withheld}: not written, since the result is not trusted (--force writes it){earlier}")
     return TRUSTED if result.trusted else NOT_TRUSTED
 
 
+def _in_words(frames: tuple[int, ...]) -> str:
+    return " blended with ".join(map(str, frames))
+
+
 def _check_outputs(args: argparse.Namespace) -> None:
     from usreg.files import check_outputs
-    from usreg.files.formats import TRANSFORMS, VOLUME_OUTPUTS, require_extension
-    from usreg.picture import PICTURES
+    from usreg.files.formats import PICTURES, TRANSFORMS, VOLUME_OUTPUTS, require_extension
 
     inputs = (args.fixed, args.moving, args.initial, args.fixed_mask, args.moving_mask, args.weights)
     check_outputs(filter(None, (args.output, args.resampled, args.picture)), filter(None, inputs))

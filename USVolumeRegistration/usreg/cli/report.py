@@ -25,12 +25,16 @@ def as_text(result: "Registration", extra: dict[str, str]) -> str:
         "Time": f"{result.seconds:.2f} s on {result.device}",
         **extra,
     }
+    return as_rows(rows)
+
+
+def as_rows(rows: dict[str, str]) -> str:
     return "\n".join(f"{label + ':':<16}{value}" for label, value in rows.items())
 
 
-def as_json(result: "Registration") -> str:
+def as_json(result: "Registration", **extra: object) -> str:
     """The result for a program. JSON has no NaN or infinity, so those become null."""
-    return json.dumps(json.loads(json.dumps(result.to_dict()), parse_constant=lambda _: None))
+    return json.dumps(json.loads(json.dumps(result.to_dict() | extra), parse_constant=lambda _: None))
 
 
 def print_error(message: str) -> None:

@@ -1,30 +1,69 @@
-"""A file with the frame and spacing that a user typed for it, on the command line or in a list."""
+"""A file with the frames and spacing that a user typed for it, on the command line or in a list."""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
+import usreg
 from usreg.errors import InputError
-from usreg.files.read import read_volume
+from usreg.files.read import check_frame, read_sequence, read_volume
+from usreg.files.sequence import Sequence
 from usreg.volume import Volume
+
+_FRAMES = re.compile(r"(\d{1,9})(?:\.0|-(\d{1,9}))?")  # pandas writes a column with empty cells as floats
 
 
 @dataclass(frozen=True)
 class Choice:
-    """`frame` and `spacing` are text, and empty where not given."""
+    """All but `path` are text, and empty where not given."""
 
     path: Path
     frame: str = ""
     spacing: str = ""
+    r_waves: str = ""
 
     def read(self) -> Volume:
-        frame = self.frame.removesuffix(".0")  # pandas writes a column with empty cells as floats
-        if self.frame and not frame.isdecimal():
-            raise InputError(f"{self.path}: the frame must be a whole number from 0, got {self.frame}")
+        """The one volume that is chosen."""
+        ranges = self._ranges()
+        if sum(map(len, ranges)) > 1:
+            raise InputError(f"{self.path}: choose one frame, got {self.frame}")
+        return read_volume(self.path, self._spacing(), ranges[0][0] if ranges else None)
+
+    def read_sequence(self) -> Sequence:
+        """The whole file."""
+        return read_sequence(self.path, self._spacing())
+
+    def numbers(self, sequence: Sequence) -> list[int]:
+        """The frames that are chosen, in order: those named, end-diastole and end-systole, or else all."""
+        if self.r_waves and self.frame:
+            raise InputError(f"{self.path}: give frame numbers or R-wave times, not both")
+        if self.r_waves:
+            return list(usreg.cardiac_phases(sequence, self._r_waves()))
+        ranges = self._ranges() or [range(len(sequence.frames))]
+        for numbers in ranges:
+            check_frame(self.path, numbers[-1], len(sequence.frames))
+        return [number for numbers in ranges for number in numbers]
+
+    def _ranges(self) -> list[range]:
+        ranges = []
+        for item in re.findall(r"[^,\s]+", self.frame):
+            if not (found := _FRAMES.fullmatch(item)) or int(found[2] or found[1]) < int(found[1]):
+                raise InputError(f"{self.path}: frames are whole numbers from 0, like 4, 0,5 or 2-11, got {self.frame}")
+            ranges.append(range(int(found[1]), int(found[2] or found[1]) + 1))
+        return ranges
+
+    def _spacing(self) -> list[float] | None:
         try:
-            spacing = (
-                [float(number) for number in re.split(r"[x×,\s]+", self.spacing.strip())] if self.spacing else None
-            )
+            return [float(number) for number in re.split(r"[x×,\s]+", self.spacing.strip())] if self.spacing else None
         except ValueError:
             raise InputError(f"{self.path}: the spacing must be like 0.7 or 0.7x0.7x0.5, got {self.spacing}") from None
-        return read_volume(self.path, spacing, int(frame) if frame else None)
+
+    def _r_waves(self) -> list[float]:
+        """Commas with no decimal point among them may be decimal commas."""
+        wrong = InputError(f"{self.path}: R-wave times are seconds with a point, like 0.1,0.95, got {self.r_waves}")
+        if "," in self.r_waves and "." not in self.r_waves:
+            raise wrong
+        try:
+            return [float(number) for number in re.split(r"[,\s]+", self.r_waves.strip())]
+        except ValueError:
+            raise wrong from None

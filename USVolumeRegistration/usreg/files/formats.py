@@ -21,6 +21,7 @@ VOLUME_OUTPUTS = (
     ".mha",
 )  # a header with a separate data file cannot be replaced atomically
 TRANSFORMS = (".tfm", ".txt", ".h5", ".mat")
+PICTURES = (".png", ".jpg", ".jpeg")
 
 
 def extension(path: str | PathLike[str], known: Iterable[str]) -> str:

@@ -7,12 +7,11 @@ import numpy as np
 import SimpleITK as sitk
 
 from usreg.errors import InputError
-from usreg.files import metaimage, nifti
+from usreg.files import metaimage, nifti, nrrd
+from usreg.files.sequence import Index
 from usreg.files.stored import DAMAGED, Stored, grey_from_colour
 from usreg.itk_bridge import affine_from_image, frames_from_image, is_grey_as_colour
 from usreg.limits import check_size
-
-_SECONDS = {"": 1.0, "s": 1.0, "ms": 1e-3}
 
 
 def read_itk_image(path: Path, image_io: str, name: str) -> Stored:
@@ -24,7 +23,12 @@ def read_itk_image(path: Path, image_io: str, name: str) -> Stored:
             with nifti.opened(reader, name):
                 _check_claimed_size(reader, name)
                 image = nifti.read_whole(reader, name)
+        elif image_io == "NrrdImageIO":
+            with nrrd.opened(reader):
+                _check_claimed_size(reader, name)
+                image = reader.Execute()
         else:
+            metaimage.check_dimensions(path, name)
             reader.ReadImageInformation()
             _check_claimed_size(reader, name)
             image = reader.Execute()
@@ -42,9 +46,10 @@ def read_itk_image(path: Path, image_io: str, name: str) -> Stored:
     bare = image_io == "NrrdImageIO" and not {"NRRD_space", "NRRD_kinds[0]"} & header.keys()
     missing = "the header states no voxel spacing" if bare and set(image.GetSpacing()) == {1.0} else ""
     affine = nifti.skewed_affine(header)
-    return Stored(
-        frames, affine_from_image(image) if affine is None else affine, _times(image, header, len(frames)), missing
-    )
+    if affine is None:
+        affine = nrrd.space_correction(header) @ affine_from_image(image)
+    count = len(frames)
+    return Stored(frames, affine, _times(image, header, count), missing, _index(image, image_io, header, count))
 
 
 def _check_claimed_size(reader: sitk.ImageFileReader, name: str) -> None:
@@ -55,8 +60,6 @@ def _check_claimed_size(reader: sitk.ImageFileReader, name: str) -> None:
 
 def _cause(itk_message: str, path: Path) -> str:
     """ITK's message spans lines and may quote the header, so it is never passed on."""
-    if "number of domain axes" in itk_message:
-        return "ITK cannot read a NRRD time axis that has no direction; in the header's kinds, call that axis 'list'"
     if "allocate" in itk_message:
         return "there is not enough memory to read it"
     if path.suffix.lower() in (".nhdr", ".mhd"):
@@ -64,14 +67,9 @@ def _cause(itk_message: str, path: Path) -> str:
     return f"{DAMAGED}, or is not what its extension says"
 
 
-def _index_values(header: dict[str, str]) -> list[str]:
-    """What Slicer calls each frame of a .seq.nrrd. The frames are its first axis or its last."""
-    return header.get("axis 0 index values", header.get("axis 3 index values", "")).split()
-
-
 def _is_colour(image: sitk.Image, header: dict[str, str], frames: np.ndarray) -> bool:
     """Whether vector components are colour channels. SimpleITK puts a NRRD's list of frames there too."""
-    if image.GetNumberOfComponentsPerPixel() not in (3, 4) or _index_values(header):
+    if image.GetNumberOfComponentsPerPixel() not in (3, 4) or nrrd.index_field(header, "values"):
         return False
     kind = header.get("NRRD_kinds[pixel]", "")
     nifti_rgb = header.get("datatype") in ("128", "2304")
@@ -80,15 +78,20 @@ def _is_colour(image: sitk.Image, header: dict[str, str], frames: np.ndarray) ->
 
 def _times(image: sitk.Image, header: dict[str, str], count: int) -> np.ndarray | None:
     """Seconds for each frame, or None where the file only numbers them."""
-    if image.GetDimension() == 4:
-        step = image.GetSpacing()[3]  # ITK has converted NIfTI's milliseconds
-        unitless_nifti = "xyzt_units" in header and int(header["xyzt_units"]) & 0x38 not in (8, 16, 24)
-        return None if step == 1 or unitless_nifti else image.GetOrigin()[3] + step * np.arange(count)
-    unit = header.get("NRRD_units[pixel]", "")
-    try:
-        values = np.array(_index_values(header), dtype=np.float64)
-    except ValueError:  # a text index
-        return None
-    if len(values) != count or unit not in _SECONDS or (not unit and (values == values.round()).all()):
-        return None
-    return values * _SECONDS[unit]
+    if image.GetDimension() < 4:
+        return nrrd.times(header, count)
+    unitless_nifti = "xyzt_units" in header and int(header["xyzt_units"]) & 0x38 not in (8, 16, 24)
+    return None if image.GetSpacing()[3] == 1 or unitless_nifti else _fourth_axis(image, count)
+
+
+def _fourth_axis(image: sitk.Image, count: int) -> np.ndarray:
+    """ITK has converted NIfTI's milliseconds."""
+    return image.GetOrigin()[3] + image.GetSpacing()[3] * np.arange(count)
+
+
+def _index(image: sitk.Image, image_io: str, header: dict[str, str], count: int) -> Index | None:
+    if image_io == "NrrdImageIO":
+        return nrrd.index(header, count)
+    if image_io == "NiftiImageIO" and image.GetDimension() == 4:
+        return Index.of(count, _fourth_axis(image, count))
+    return None

@@ -25,11 +25,10 @@ def read_volume(path: str | PathLike[str], spacing: ArrayLike | None = None, fra
     frames = read_sequence(path, spacing).frames
     if frame is None and len(frames) > 1:
         raise InputError(
-            f"{path}: it is a sequence of {len(frames)} volumes; choose one, 0 to {len(frames) - 1}, "
-            "with --fixed-frame or --moving-frame (in Python, usreg.read_volume(path, frame=n))"
+            f"{path}: it is a sequence of {len(frames)} volumes, where one is needed; choose one, 0 to "
+            f"{len(frames) - 1} (usreg locate --frame N, or usreg.read_volume(path, frame=n))"
         )
-    if frame is not None and not 0 <= frame < len(frames):
-        raise InputError(f"{path}: it has no frame {frame}; its frames are 0 to {len(frames) - 1}")
+    check_frame(path, frame or 0, len(frames))
     volume = frames[frame or 0]
     return volume if len(frames) == 1 else replace(volume, voxels=volume.voxels.copy())  # lets the other frames go
 
@@ -48,7 +47,13 @@ def read_sequence(path: str | PathLike[str], spacing: ArrayLike | None = None) -
             "with --spacing (in Python, usreg.read_volume(path, spacing=(i, j, k)))"
         )
     names = [name] if len(stored.frames) == 1 else [f"{name}, frame {n}" for n in range(len(stored.frames))]
-    return Sequence(tuple(Volume(v, affine, n) for v, n in zip(stored.frames, names, strict=True)), stored.times)
+    frames = tuple(Volume(v, affine, n) for v, n in zip(stored.frames, names, strict=True))
+    return Sequence(frames, stored.times, stored.index)
+
+
+def check_frame(path: str | PathLike[str], frame: int, count: int) -> None:
+    if not 0 <= frame < count:
+        raise InputError(f"{path}: it has no frame {frame}; its frames are 0 to {count - 1}")
 
 
 def _read(path: Path, name: str) -> Stored:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from usreg.errors import InputError
+from usreg.files.sequence import Index
 from usreg.itk_bridge import is_grey_as_colour
 
 DAMAGED = "the file is truncated or damaged"
@@ -21,6 +22,8 @@ class Stored:
     """Seconds."""
     missing: str = ""
     """Set if the file states no spacing, to words that say so. The matrix then holds 1 mm in its place."""
+    index: Index | None = None
+    """Set where Slicer numbers the frames otherwise than by `times`."""
 
 
 def grey_from_colour(channels: np.ndarray, name: str) -> np.ndarray:

@@ -1,0 +1,96 @@
+"""Follow the probe through every frame of SEQUENCE, against REFERENCE."""
+
+import argparse
+from collections import Counter
+from pathlib import Path
+from statistics import median
+from typing import TYPE_CHECKING
+
+from usreg.cli.arguments import add_engine_options, add_spacing_option, engine_options
+from usreg.cli.report import NOT_TRUSTED, TRUSTED, as_rows, print_error
+from usreg.errors import InputError
+
+if TYPE_CHECKING:
+    from usreg.result import Registration
+
+_OUTPUTS = {"Transforms": "transforms.seq.mrb", "Table": "track.csv", "Plot": "track.png"}
+_STABILISED = "stabilised.seq.nrrd"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("reference", type=Path, metavar="REFERENCE", help="one heartbeat, or one volume")
+    parser.add_argument("sequence", type=Path, metavar="SEQUENCE", help="the volumes to follow; it may be REFERENCE")
+
+    outputs = parser.add_argument_group("outputs")
+    outputs.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="DIR", help=f"the folder for {', '.join(_OUTPUTS.values())}"
+    )
+    outputs.add_argument(
+        "--stabilised", action="store_true", help=f"also write {_STABILISED}: SEQUENCE, aligned, on REFERENCE's grid"
+    )
+
+    inputs = parser.add_argument_group("inputs")
+    inputs.add_argument(
+        "--reference-frames",
+        metavar="N",
+        default="",
+        help="the frames of REFERENCE that make one heartbeat, from 0, such as 0-11 (default: all)",
+    )
+    inputs.add_argument("--mask", type=Path, metavar="FILE", help="use REFERENCE only where this is not 0")
+    add_spacing_option(inputs, "reference", "sequence")
+    add_engine_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from tqdm import tqdm
+
+    import usreg
+    from usreg.files import check_outputs
+    from usreg.files.choices import Choice
+    from usreg.recordings import Recording
+    from usreg.track_report import write_frames, write_stabilised, write_transforms
+    from usreg.track_report.plot import write_plot
+
+    paths = {label: args.output / name for label, name in _OUTPUTS.items()}
+    stabilised = args.output / _STABILISED
+    if args.stabilised:
+        paths["Stabilised"] = stabilised
+    if args.output.is_file():
+        raise InputError(f"{args.output}: it is a file, where the name of a folder is expected")
+    check_outputs(paths.values(), filter(None, (args.reference, args.sequence, args.mask, args.weights)))
+
+    beat = Choice(args.reference, args.reference_frames, args.reference_spacing or args.spacing)
+    reference = Recording.read(beat, "reference")
+    sequence = Choice(args.sequence, spacing=args.sequence_spacing or args.spacing).read_sequence()
+    tracker = usreg.Tracker(reference.frames, mask=args.mask, **engine_options(args))
+    results, lost = [], 0
+    with tqdm(sequence.frames, "Tracking", unit="frame") as progress:
+        for frame in progress:
+            results.append(tracker.update(frame))
+            lost += not results[-1].trusted
+            progress.set_postfix(lost=lost, refresh=False)
+
+    write_transforms(results, sequence, paths["Transforms"])
+    write_frames(results, sequence, reference.numbers, paths["Table"])
+    write_plot(results, sequence.times, paths["Plot"])
+    if args.stabilised:
+        write_stabilised(results, sequence, reference.frames[0], stabilised)
+    elif stabilised.exists():
+        print_error(f"{stabilised}: it is from an earlier run (--stabilised writes it anew)")
+    print(as_rows(_summary(results) | {label: str(path) for label, path in paths.items()}))
+    return NOT_TRUSTED if lost else TRUSTED
+
+
+def _summary(results: list["Registration"]) -> dict[str, str]:
+    trusted = [result for result in results if result.trusted]
+    rows = {"Trusted": f"{len(trusted)} of {len(results)} frames"}
+    if reasons := Counter(result.reason for result in results if not result.trusted):
+        rows["LOST"] = f"{reasons.total()} of {len(results)} frames. {reasons.most_common(1)[0][0]}"
+    if trusted:
+        degrees, mm = max(result.rotation_deg for result in trusted), max(result.shift_mm for result in trusted)
+        rows["Motion"] = f"up to {degrees:.1f} degrees, {mm:.1f} mm"
+        rows["Expected error"] = f"{median(result.expected_error_mm for result in trusted):.1f} mm in the median frame"
+    device = Counter(result.device for result in results).most_common(1)[0][0]
+    return rows | {
+        "Rate": f"{len(results) / sum(result.seconds for result in results):.1f} frames a second on {device}"
+    }
