@@ -20,9 +20,11 @@ TIERS = {
     "large": ((10, 30), (0.06, 0.15)),
     "hard": ((30, 60), (0.06, 0.15)),  # with a catheter and its shadow in the moving volume
     "turned": ((60, 180), (0.01, 0.10)),
-    "apart": ((10, 45), (0.25, 0.40)),  # drawn until the sectors overlap by 20 to 55%
+    "apart": ((10, 45), (0.25, 0.40)),  # the sectors overlap by 20 to 55%; in the tiers above, by half or more
     "settings": ((10, 30), (0.06, 0.15)),  # another depth, width, gain and voxel size in the moving volume
 }
+SKETCH = 28
+"""A size that is enough to measure overlap."""
 SUCCESS = 0.02
 """A result is right if its error is under this share of the fixed volume's longest side."""
 
@@ -43,9 +45,9 @@ def make_pair(source: str, tier: str, seed: int, size: int = 72) -> Pair:
             make = _simulated(tier, degrees, share, rng)
         else:
             make = _real(any_recording(source, rng), tier, degrees, share, rng)
-        pair = make(size)
-        if tier != "apart" or 0.2 <= overlap(pair) <= 0.55:
-            return pair
+        low, high = (0.2, 0.55) if tier == "apart" else (0.3 if tier == "settings" else 0.5, 1)
+        if low <= overlap(make(SKETCH)) <= high:
+            return make(size)
 
 
 def any_recording(source: str, rng: np.random.Generator) -> Recording:
@@ -60,7 +62,7 @@ def any_heart(rng: np.random.Generator) -> Heart:
 
 def rays_for(size: int) -> tuple[int, int, int]:
     """A small volume needs fewer rays."""
-    return Scanner.rays if size > 100 else (44, 46, 96)
+    return Scanner.rays if size > 100 else (44, 46, 96) if size > 1.5 * SKETCH else (8, 8, 16)
 
 
 def scan(scanner: Scanner, anatomy: Anatomy, pose: np.ndarray, size: int, rng: np.random.Generator) -> Volume:
@@ -71,8 +73,8 @@ def overlap(pair: Pair) -> float:
     """The share of the fixed sector that the moving one covers."""
     k, j, i = np.nonzero(pair.fixed.voxels)
     to_moving = np.linalg.inv(pair.moving_to_fixed @ pair.moving.voxel_to_world) @ pair.fixed.voxel_to_world
-    index = np.round(to_moving @ np.stack([i, j, k, np.ones_like(i)])[:, ::13])[2::-1].astype(int)
-    within = ((index.T >= 0) & (index.T < pair.moving.voxels.shape)).all(1)
+    index = np.round(to_moving @ np.stack([i, j, k, np.ones_like(i)])[:, :: 1 + len(i) // 20_000])[2::-1].astype(int)
+    within = ((index.T >= 0) & (pair.moving.voxels.shape > index.T)).all(1)
     return np.count_nonzero(pair.moving.voxels[tuple(index[:, within])]) / len(within)
 
 

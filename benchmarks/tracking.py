@@ -25,7 +25,7 @@ def summary(name: str, errors: np.ndarray, trusted: np.ndarray, limit: float) ->
 def simulated(seed: int, seconds: float, size: int) -> None:
     jerks, gaps = (
         (0.25 * seconds, 0.6 * seconds),
-        ((0.4 * seconds, 0.4 * seconds + 1), (0.8 * seconds, 0.8 * seconds + 2)),
+        ((0.4 * seconds, 0.4 * seconds + 1), (0.75 * seconds, 0.75 * seconds + 2)),
     )
     procedure = Procedure(seed, size, jerks=jerks, no_contact=gaps, scanner=Scanner(rays=rays_for(size)))
     reference = procedure.reference(10)

@@ -15,6 +15,8 @@ from usreg.backend import to_array
 from usreg.patches import FLAT, Comparison, Patches
 from usreg.refinement import normal_equations, similarity, support, weights
 
+STRONGEST = 96
+"""Patches come strongest first, and this many hold real edges in any heart."""
 NOISE_MISFIT = 1.9
 """Speckle is wider than a point, so rigid pairs slip up to this many times as far as white noise would make them."""
 
@@ -57,12 +59,18 @@ def image_signs(
     )
     sure = share * comparison.correlation.clamp(min=0).square()
 
+    strongest, strong = comparison.correlation[:, :STRONGEST], share[:, :STRONGEST]
+
+    def strong_share(which: Tensor) -> Tensor:
+        return (strong * which).sum() / strong.sum().clamp(min=1)
+
     loop = rigid.apply(poses[1] @ poses[0] - rigid.identity(4, poses.device), cells[0])
     valid = (comparison.seen * 0).add_(1).nan_to_num_(0)
     grey = torch.stack([patches.basis[:, :, 1], comparison.seen.nan_to_num(0)], 2)
     return {
         "similarity": similarity(comparison).mean(),
         "fitting_patches": (share * (comparison.correlation * 4 - 2).clamp(0, 1)).sum() / valid[:, 0].numel(),
+        "split": torch.minimum(strong_share(strongest > 0.97), strong_share(strongest < 0.6)),
         "scatter": rms_travel(pulls),
         "last_step": rms_travel(pulls.sum(2, keepdim=True)),
         "misfit": ((sure * slip).sum() / sure.sum().clamp(min=1e-3)).sqrt(),

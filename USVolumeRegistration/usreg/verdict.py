@@ -22,6 +22,7 @@ LEAST_OVERLAP = 0.15
 LEAST_FIRMNESS = 0.05
 LEAST_LEAD = 0.05
 FEWEST_INLIERS = 3.0
+MOST_SPLIT = 0.22
 MOST_DISAGREEMENT = 1.6
 MOST_ERROR = 0.9
 """As a share of the largest error that counts as right."""
@@ -61,6 +62,10 @@ def judge(signs: dict[str, float], spacing_mm: float, limit_mm: float) -> Verdic
         reason = f"The volumes overlap by only {signs['overlap']:.0%}. Move the probe back towards the reference view."
     elif signs["clarity"] * signs["balance"] < LEAST_FIRMNESS:
         reason = "What the volumes share could turn or slide and look the same. Bring more of the heart into view."
+    elif signs["split"] > MOST_SPLIT:
+        reason = (
+            "One part of the volumes fits and another contradicts it. Mask out whatever does not move with the heart."
+        )
     elif signs.get("lead", 1) < LEAST_LEAD:
         reason = "Two different poses fit about equally well. Move the probe back towards the reference view."
     elif signs["disagreement"] > MOST_DISAGREEMENT or expected > MOST_ERROR * limit_mm:

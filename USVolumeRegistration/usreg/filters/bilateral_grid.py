@@ -13,15 +13,16 @@ from usreg.grids import along_axes, blur
 SIGMA_RANGE = 40.0
 SIGMA_DOMAIN_MM = 3.5
 _VOTES = 64  # each voxel shares whole votes between two levels: integer sums do not depend on their order
-_SLAB_VOXELS = {"cpu": 400_000, "cuda": 30_000_000}
+_SLAB_VOXELS, _GPU_SLAB_VOXELS = 400_000, 30_000_000
 
 
 def bilateral_filter(grey: Tensor, inside: Tensor, sigmas: Sequence[float], sigma_range: float = SIGMA_RANGE) -> Tensor:
     """(B, D, H, W) grey levels of 255 and their mask -> float32, zero outside. `sigmas` are voxels along (D, H, W)."""
-    levels = int(np.ceil(255 / (0.8 * sigma_range))) + 1
     cells = [int(np.clip(sigma / 1.2, 1, 32)) for sigma in sigmas]
+    # Where cells are single voxels, each level costs a whole volume, so fewer are used.
+    levels = int(np.ceil(255 / ((0.8 if max(cells) == 1 else 0.55) * sigma_range))) + 1
     batch, depth, height, width = grey.shape
-    thickness = max(1, _SLAB_VOXELS[grey.device.type] // (batch * height * width))
+    thickness = max(1, (_GPU_SLAB_VOXELS if grey.is_cuda else _SLAB_VOXELS) // (batch * height * width))
     slabs = [slice(start, start + thickness) for start in range(0, depth, thickness)]
 
     shape = [-(-length // cell) for length, cell in zip(grey.shape[1:], cells, strict=True)]
@@ -47,7 +48,7 @@ def bilateral_filter(grey: Tensor, inside: Tensor, sigmas: Sequence[float], sigm
     result = torch.empty(grey.shape, device=grey.device)
     for slab in slabs:
         local = means[:, :, slab] if max(cells) == 1 else _enlarge(means, grey.shape[1:], cells, slab)
-        lower, upper_share = _between_levels(grey[:, slab, ...][:, None], levels)
+        lower, upper_share = _between_levels(grey[:, None, slab], levels)
         value = torch.lerp(local.gather(1, lower), local[:, 1:].gather(1, lower), upper_share)
         torch.mul(value[:, 0], inside[:, slab], out=result[:, slab])
     return result

@@ -2,12 +2,11 @@
 
 from itertools import product
 
-import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 STRENGTH = 25.0
-_RUN = {"cpu": 1 << 17, "cuda": 1 << 25}  # voxels worked on at once: on the CPU, what stays in the cache
+_RUN, _GPU_RUN = 1 << 17, 1 << 25  # voxels worked on at once: on the CPU, what stays in the cache
 
 
 def non_local_means(grey: Tensor, inside: Tensor, window: int, strength: float = STRENGTH, step: int = 1) -> Tensor:
@@ -27,7 +26,7 @@ def non_local_means(grey: Tensor, inside: Tensor, window: int, strength: float =
 
     total, weight = values * counted, counted.clone()
     end = len(values) - margin * plane
-    run = max(_RUN[grey.device.type], 4 * plane)
+    run = max(_GPU_RUN if grey.is_cuda else _RUN, 4 * plane)
     values, counted = pad(values, (0, shifts[-1] + halo)), pad(counted, (0, shifts[-1]))
     total, weight = pad(total, (0, shifts[-1])), pad(weight, (0, shifts[-1]))
     for start in range(margin * plane + margin * row + margin, end, run):

@@ -46,10 +46,13 @@ class Procedure:
     """Scales the slow wander of the probe, about 6° and 4 mm, and breathing, about 4 mm."""
     scanner: Scanner = field(default_factory=Scanner)
 
+    @property
+    def heart(self) -> Heart:
+        return Heart(self.seed)
+
     def reference(self, frames: int = 10, start: float = 0.0) -> list[Volume]:
         """One heartbeat from phase `start`, with the probe and the breath held and no catheter."""
-        heart = Heart(self.seed)
-        return [self._scan(heart.at(start + n / frames), np.eye(4), 10**5 + n) for n in range(frames)]
+        return [self.scan(self.heart.at(start + n / frames), np.eye(4), 10**5 + n) for n in range(frames)]
 
     def frames(self, seconds: float) -> Iterator[Frame]:
         rng = np.random.default_rng([self.seed, 4])
@@ -68,10 +71,11 @@ class Procedure:
                 pose = pose @ jerk
             in_contact = not any(start <= time < stop for start, stop in self.no_contact)
             tip = np.array([0, 0, -15]) + 7 * wander[6:]
-            body = WithCatheter(Heart(self.seed).at(phase, vigour), np.array([-50.0, -5, -25]), tip)
-            yield Frame(self._scan(body if in_contact else Air(), pose, number), pose, time, phase % 1, in_contact)
+            body = WithCatheter(self.heart.at(phase, vigour), np.array([-50.0, -5, -25]), tip)
+            yield Frame(self.scan(body if in_contact else Air(), pose, number), pose, time, phase % 1, in_contact)
             phase += pace * self.beats_per_minute / 60 / self.rate_hz
 
-    def _scan(self, body: Anatomy, pose: np.ndarray, number: int) -> Volume:
+    def scan(self, body: Anatomy, pose: np.ndarray, seed: int) -> Volume:
+        """One volume, with the probe at `pose` against that of the reference."""
         view = behind_left_atrium(np.random.default_rng([self.seed, 6]))
-        return self.scanner.scan(body, view @ pose, self.size, self.seed * 10**6 + number)
+        return self.scanner.scan(body, view @ pose, self.size, self.seed * 10**6 + seed)

@@ -27,8 +27,12 @@ def register_loops(estimator: Estimator, fixed: Sequence[Scan], moving: Sequence
             break
     else:
         return found
-    others = [reference.follow(other, found.moving_to_fixed) for other in chosen if other is not scan]
-    joint = combine([found, *others], scan)
+    estimates = [found]
+    for other in chosen:
+        if other is not scan:
+            near = reference.follow(other, found.moving_to_fixed)
+            estimates.append(near if near.verdict.trusted else reference.find(other, found.moving_to_fixed))
+    joint = combine(estimates, scan)
     return replace(joint, signs=joint.signs | {"similarity_before": found.signs["similarity_before"]})
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from usreg import pipeline, working_grid
-from usreg.backend import to_floats
+from usreg.backend import to_array, to_floats
 from usreg.errors import InputError
 from usreg.estimation import Estimate, Estimator
 from usreg.grids import lattice
@@ -45,18 +45,25 @@ class Reference:
 
         grids = torch.stack([scan.grid(self.layout, estimator.device) for scan in self.scans])
         self.typical = int((grids[:, 0] - grids[:, 0].mean(0)).abs().sum((1, 2, 3)).argmin())
+        self.table = _PhaseTable(grids) if len(grids) > 1 else None
         self.phases_a_frame = 2 if 3 < len(grids) <= BLENDED_UP_TO else 1
         if self.phases_a_frame == 2:
             grids = torch.stack([grids, (grids + grids.roll(-1, 0)) / 2], 1).flatten(0, 1)
         self.phases = Fine.of(grids, QUICK.fine_patches)
-        self.table = _PhaseTable(grids) if len(grids) > 1 else None
 
     def find(self, scan: Scan, guess: np.ndarray) -> Estimate:
         """Search at any rotation."""
         found = self.estimator.estimate(self.scans[self.typical], scan, guess)
         if self.table is None:
             return found
-        near = self.follow(scan, found.moving_to_fixed)
+        # That pose leans towards the typical frame's phase, so each frame gets its own before they are compared.
+        to_world, device = scan.to_world(self.layout), self.estimator.device
+        live = Fine.of(scan.grid(self.layout, device)[None], 1)
+        start = to_floats(np.linalg.inv(found.moving_to_fixed @ to_world) @ self.to_world, device)
+        frames = Patches(*(part[:: self.phases_a_frame] for part in self.phases.patches))
+        poses, fits = refine(frames, live.image, start.expand(len(self.scans), 4, 4), 4)
+        best = to_array(poses[similarity(fits).argmax()])
+        near = self.follow(scan, self.to_world @ np.linalg.inv(to_world @ best))
         signs = found.signs | near.signs | {"similarity_before": found.signs["similarity_before"]}
         return Estimate.judged(near.moving_to_fixed, signs, self.scans[0], self.layout)
 
@@ -95,11 +102,16 @@ class Reference:
     def _phase(self, live: Fine, pose: Tensor) -> Tensor:
         if self.table is None:
             return torch.zeros(1, dtype=torch.long, device=pose.device)
-        return self.table.best(live.image, pose)
+        # A blend has less noise and so would always score higher. Its turn is judged from the frames on either side.
+        scores = self.table.scores(live.image, pose)
+        best = scores.argmax(0, keepdim=True)
+        rise, fall = scores[best] - scores.roll(1)[best], scores[best] - scores.roll(-1)[best]
+        peak = best + (rise - fall) / (2 * (rise + fall) + 1e-6)
+        return (peak * self.phases_a_frame).round().long() % len(self.phases.inside)
 
 
 class _PhaseTable:
-    """The patches that change most over the beat, at every phase."""
+    """The patches that change most over the beat, in every frame."""
 
     def __init__(self, grids: Tensor) -> None:
         sparse = grids[:, :, ::2, ::2, ::2]
@@ -113,8 +125,8 @@ class _PhaseTable:
         self.grey = (grey[chosen] - grey[chosen].mean((1, 2), keepdim=True)) * valid[chosen]
         self.squares = self.grey.square()
 
-    def best(self, image: Image, pose: Tensor) -> Tensor:
-        """(1,): the phase whose patches correlate best with the image."""
+    def scores(self, image: Image, pose: Tensor) -> Tensor:
+        """(frames,): how well each frame's patches correlate with the image."""
         seen = image.at(pose[None], self.points).view_as(self.valid)
         valid = (seen * 0 + self.valid).nan_to_num_(0)
         count = valid.sum(1, keepdim=True) + 1e-3
@@ -123,4 +135,4 @@ class _PhaseTable:
         total, shared = (self.grey @ torch.stack([valid, seen], 2)).unbind(2)
         own = ((self.squares @ valid[..., None])[..., 0] - total**2 / count).clamp(min=0)
         correlation = shared * ((own + FLAT * count) * (seen.square().sum(1, keepdim=True) + FLAT * count)).rsqrt()
-        return (count * correlation.clamp(0, 0.97).atanh()).sum(0).argmax(0, keepdim=True)
+        return (count * correlation).sum(0)

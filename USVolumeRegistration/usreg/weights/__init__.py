@@ -53,10 +53,12 @@ def read_descriptor(path: Path) -> DescriptorNetwork:
     if header.get("preprocessing") != PREPROCESSING:
         raise InputError(f"{path}: the weights were trained on another preprocessing than this usreg applies")
     try:
+        if header["architecture"].get("blocks", 0) > len(tensors):
+            raise TypeError
         with torch.device("meta"):
             network = DescriptorNetwork(**header["architecture"])
         network.load_state_dict({name: tensor.float() for name, tensor in tensors.items()}, assign=True)
-    except (KeyError, RuntimeError, TypeError) as error:
+    except (AttributeError, KeyError, RuntimeError, TypeError) as error:
         raise InputError(f"{path}: the weights do not fit the architecture in their header") from error
     return network
 

@@ -1,0 +1,100 @@
+"""The GPU path: what can be shown without a GPU, and the comparison with the CPU where there is one."""
+
+import numpy as np
+import pytest
+import torch
+
+import usreg
+from usreg import backend, pipeline
+from usreg.network import DescriptorNetwork
+from usreg.signs import pack
+from usreg.simulation import Scanner, mean_error_mm
+from usreg.simulation.procedure import Procedure
+from usreg.working_grid import Scan, plan
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+
+@pytest.mark.parametrize("name", ["bilateral", "nlm"])
+def test_the_pipeline_stays_on_its_device_and_never_reads_a_value(simulated_pair, name):
+    """Tensors on the meta device have no values, and do not mix with tensors on the CPU."""
+    meta, scan = torch.device("meta"), Scan.of(simulated_pair.fixed, "fixed")
+    grid = scan.grid(plan([scan.volume], [scan.sector]), meta)
+    describer = pipeline.Describer(DescriptorNetwork().to(meta), name, 0.8)
+    with torch.no_grad():
+        found = pipeline.search(torch.stack([grid, grid]), torch.eye(4, device=meta)[None], describer, pipeline.QUICK)
+    assert pack(*found).values.device == meta
+
+
+def test_a_gpu_that_cannot_run_gives_way_to_the_cpu(monkeypatch, simulated_pair):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(backend, "cuda_fault", lambda: "this PyTorch cannot run on this GPU")
+    result = usreg.register(simulated_pair.fixed, simulated_pair.moving)
+    assert result.device == "cpu (this PyTorch cannot run on this GPU)"
+    assert simulated_pair.error_mm(result.moving_to_fixed) < 0.5
+
+
+def test_a_full_gpu_gives_way_to_the_cpu(monkeypatch):
+    monkeypatch.setattr(backend, "cuda_fault", lambda: None)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+
+    def job(device):
+        if device.type == "cuda":
+            raise torch.cuda.OutOfMemoryError
+        return device
+
+    assert backend.run_on("cuda", job) == (backend.CPU, "cpu (the GPU ran out of memory)")
+
+
+def test_nothing_needs_torchs_numpy_bridge(monkeypatch, simulated_pair):
+    """It is broken where torch 2.2 meets numpy 2."""
+
+    def broken(*_):
+        raise RuntimeError("Numpy is not available")
+
+    monkeypatch.setattr(torch, "from_numpy", broken)
+    monkeypatch.setattr(torch.Tensor, "numpy", broken)
+    result = usreg.register(usreg.bilateral(simulated_pair.fixed), simulated_pair.moving)
+    assert simulated_pair.error_mm(result.moving_to_fixed) < 1
+
+
+def test_a_processor_without_bfloat16_gives_the_same_answer(monkeypatch, simulated_pair):
+    usual = usreg.register(simulated_pair.fixed, simulated_pair.moving, device="cpu")
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    caches = (backend.fast_dtype, usreg.weights._ready)
+    try:
+        for cache in caches:
+            cache.cache_clear()
+        plain = usreg.register(simulated_pair.fixed, simulated_pair.moving, device="cpu")
+    finally:
+        for cache in caches:
+            cache.cache_clear()
+    assert mean_error_mm(simulated_pair.fixed, plain.moving_to_fixed, usual.moving_to_fixed) < 0.1
+
+
+@needs_gpu
+def test_the_gpu_registers_as_the_cpu_does_and_repeats_itself(simulated_pair):
+    volumes = simulated_pair.fixed, simulated_pair.moving
+    cpu, *gpu = (usreg.register(*volumes, device=device) for device in ("cpu", "cuda", "cuda", "cuda"))
+    assert gpu[0].device == "cuda"
+    assert gpu[0].trusted
+    assert mean_error_mm(volumes[0], gpu[0].moving_to_fixed, cpu.moving_to_fixed) < 0.1
+    assert all(np.array_equal(again.moving_to_fixed, gpu[0].moving_to_fixed) for again in gpu[1:])
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", ["bilateral", "nlm"])
+def test_the_gpu_filters_as_the_cpu_does(simulated_pair, name):
+    cpu, gpu = (getattr(usreg, name)(simulated_pair.fixed, device=device).voxels for device in ("cpu", "cuda"))
+    assert abs(cpu.astype(int) - gpu).max() <= 2
+
+
+@needs_gpu
+def test_the_gpu_tracks():
+    procedure = Procedure(1, 64, jerks=(0.5,), scanner=Scanner(rays=(40, 40, 80)))
+    reference = procedure.reference(8)
+    tracker = usreg.Tracker(reference, device="cuda")
+    for frame in procedure.frames(1):
+        result = tracker.update(frame.volume)
+        assert (result.device, result.trusted) == ("cuda", True)
+        assert mean_error_mm(reference[0], result.moving_to_fixed, frame.moving_to_fixed) < 2

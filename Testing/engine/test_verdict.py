@@ -1,0 +1,50 @@
+import json
+
+import numpy as np
+import pytest
+
+import usreg
+from benchmarks.impossible import KINDS, make_impossible
+from usreg.simulation import Scanner, mean_error_mm
+from usreg.simulation.procedure import Procedure
+
+ADVICE = {"speckle alone": "contact", "symmetric object": "turn or slide", "mirror image": "mirrored"}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_pair_with_no_right_answer_is_doubted_with_advice(kind):
+    result = usreg.register(*make_impossible(kind, "simulated", seed=1))
+    assert not result.trusted
+    assert ADVICE.get(kind, "same part") in result.reason
+    json.dumps(result.to_dict(), allow_nan=False)
+
+
+@pytest.mark.parametrize("kind", ["two patients", "mirror image", "no overlap"])
+@pytest.mark.parametrize("source", ["echo", "brain"])
+def test_real_anatomy_with_no_right_answer_is_doubted(real_data, source, kind):
+    assert not usreg.register(*make_impossible(kind, source, seed=1)).trusted
+
+
+@pytest.mark.parametrize("squash", [(1, 1, 1), (1, 1, 0), (1, 0, 0)], ids=["ball", "tube", "sheet"])
+def test_a_noiseless_symmetric_phantom_is_doubted_even_against_itself(squash):
+    offsets = np.moveaxis(np.indices((56, 56, 56)) - 27.5, 0, -1)
+    shell = 30 + 200 * np.exp(-(((np.linalg.norm(offsets * squash, axis=-1) - 15) / 3) ** 2))
+    phantom = usreg.Volume(shell, np.eye(4))
+    assert not usreg.register(phantom, phantom).trusted
+
+
+def test_the_heartbeat_shows_in_the_expected_error_and_then_in_the_verdict():
+    frames = Procedure(1, 64, scanner=Scanner(rays=(40, 40, 80))).reference(8)
+    near, systole = usreg.register(frames[0], frames[7]), usreg.register(frames[0], frames[3])
+    assert near.trusted
+    assert mean_error_mm(frames[0], near.moving_to_fixed, np.eye(4)) < near.expected_error_mm
+    assert not systole.trusted
+    assert "same cardiac phase" in systole.reason
+
+
+def test_real_frames_at_other_phases_are_doubted(real_data):
+    frames = usreg.read_sequence(real_data / "echo/aortic-root-4d.nii.gz").frames
+    for frame in frames[1:5]:
+        result = usreg.register(frames[0], frame)
+        assert not result.trusted
+        assert "same cardiac phase" in result.reason

@@ -1,0 +1,75 @@
+import gc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import usreg
+from benchmarks.looks import frames_of
+from usreg.simulation import mean_error_mm
+from usreg.simulation.poses import motion
+
+
+def test_a_procedure_with_a_jerk_and_lost_contact(procedure, heartbeat):
+    tracker, last_good = usreg.Tracker(heartbeat), None
+    for frame in procedure.frames(1.8):
+        result = tracker.update(frame.volume)
+        assert result.trusted == frame.in_contact, (frame.time, result.reason)
+        if frame.in_contact:
+            assert mean_error_mm(heartbeat[0], result.moving_to_fixed, frame.moving_to_fixed) < 2
+            last_good = result.moving_to_fixed
+        assert np.array_equal(result.moving_to_fixed, last_good)
+
+
+def test_one_volume_as_reference_does_not_read_the_beat_as_motion(procedure, heartbeat):
+    tracker = usreg.Tracker(heartbeat[0])
+    beat = replace(procedure, drift=0, jerks=(), no_contact=(), beats_per_minute=75).frames(3.2)
+    results = [tracker.update(frame.volume) for frame in beat]
+    assert max(mean_error_mm(heartbeat[0], r.moving_to_fixed, np.eye(4)) for r in results if r.trusted) < 1.5
+    assert np.mean([result.trusted for result in results[-8:]]) > 0.7
+
+
+def test_one_volume_as_reference_follows_every_frame_of_a_still_heart(procedure, heartbeat):
+    tracker = usreg.Tracker(heartbeat[0])
+    for frame in replace(procedure, no_contact=(), rate_hz=3).frames(1.7):
+        still = procedure.scan(procedure.heart.at(0), frame.moving_to_fixed, seed=round(frame.time * 10))
+        result = tracker.update(still)
+        assert result.trusted, result.reason
+        assert mean_error_mm(heartbeat[0], result.moving_to_fixed, frame.moving_to_fixed) < 0.7
+
+
+def test_a_blank_frame_is_lost_tracking_not_an_error(heartbeat):
+    tracker = usreg.Tracker(heartbeat)
+    good = tracker.update(heartbeat[2])
+    blank = tracker.update(replace(heartbeat[2], voxels=0 * heartbeat[2].voxels))
+    assert not blank.trusted
+    assert "empty" in blank.reason
+    assert np.array_equal(blank.moving_to_fixed, good.moving_to_fixed)
+
+
+def test_no_tensors_are_kept_from_frame_to_frame(heartbeat):
+    def tensors_after(frames):
+        for frame in frames:
+            tracker.update(frame)
+        gc.collect()
+        return sum(type(thing) is torch.Tensor for thing in gc.get_objects())
+
+    tracker = usreg.Tracker(heartbeat)
+    assert tensors_after(heartbeat) == tensors_after(heartbeat * 2)
+
+
+def test_frames_of_different_geometry_are_no_heartbeat(heartbeat):
+    with pytest.raises(usreg.InputError, match="share their size and geometry"):
+        usreg.Tracker([heartbeat[0], replace(heartbeat[1], voxels=heartbeat[1].voxels[1:])])
+
+
+def test_a_real_loop_at_rest_and_moved(real_data):
+    rng, loop = np.random.default_rng(0), frames_of("echo/aortic-root-4d")
+    reference = [frame.look(np.eye(4), 64, rng) for frame in loop]
+    tracker = usreg.Tracker(reference)
+    for pose in (np.eye(4), motion(np.array([10.0, 5, -20]), np.array([3.0, 4, -2]), loop[0].centre)):
+        for frame in loop:
+            result = tracker.update(frame.look(pose, 64, rng))
+            assert result.trusted, result.reason
+            assert mean_error_mm(reference[0], result.moving_to_fixed, pose) < 1
