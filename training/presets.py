@@ -65,7 +65,8 @@ PRESETS = {
     ),
     # 60 epochs of the thesis's 875 pairs of patches.
     "thesis": Preset(Settings("thesis", 3300, 16, 1e-3, mixed_precision=False, options=_THESIS)),
-    "thesis-small": Preset(Settings("thesis", 360, 16, 1e-3, mixed_precision=False, options=_COARSE)),
+    # Another seed, so that its simulated patients are new to the shipped weights.
+    "thesis-small": Preset(Settings("thesis", 360, 16, 1e-3, seed=1, mixed_precision=False, options=_COARSE)),
     "thesis-coarse": Preset(
         Settings("thesis", 2000, 32, 1e-3, options=_COARSE | {"filter": "any", "simulated_patients": 50})
     ),

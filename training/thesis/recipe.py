@@ -57,8 +57,9 @@ def preprocessing(settings: Settings) -> Preprocessing:
 
 
 def simulated_patients(settings: Settings, count: int, device: torch.device) -> list[Patient]:
-    size, patients = patch_size(settings), []
-    for number in range(count):
+    """Each seed has its own."""
+    size, patients, first = patch_size(settings), [], settings.seed * 10**6
+    for number in range(first, first + count):
         name = f"simulated-{number}"
         frames = simulated_frames(number, settings.options["phase"], int(np.clip(2 * size.side, *VOLUME_SIDES)), device)
         recordings = [_stored(*frame, filter_for(settings, name), size, device) for frame in frames]

@@ -46,7 +46,8 @@ class ThesisTask(Task):
     def loss(self, network: nn.Module, step: int) -> Tensor:
         pairs = self.draw()
         affines = network(pairs[:, :1], pairs[:, 1:2])
-        return (dissimilarity(pairs, affines) + penalty(affines, self.epoch(step))).mean()
+        epoch = EPOCHS if self.settings.start else self.epoch(step)  # the early penalty would undo a trained network
+        return (dissimilarity(pairs, affines) + penalty(affines, epoch)).mean()
 
     def draw(self) -> Tensor:
         """A batch as from `cut`, in which every patch of every pair is as likely as any other."""
