@@ -65,9 +65,7 @@ def _locate(pair: Pair, scanned: Chest, chest: Chest, rng: np.random.Generator, 
 
 def measure(chests: dict[str, Chest], flat: bool, placed: bool, count: int, seed: int) -> None:
     """Every third view is also located in the neighbouring chest of the list."""
-    print(
-        f"\nlocate, {'2D' if flat else '3D'}, {'from a rough placement' if placed else 'from the esophagus'}\n\n{HEADER}"
-    )
+    print(f"\nlocate, {'2D' if flat else '3D'}, from {'a rough placement' if placed else 'the esophagus'}\n\n{HEADER}")
     listed = list(chests.values())
     for number, (name, chest) in enumerate(chests.items()):
         rng, other = np.random.default_rng([seed, number, flat, placed]), listed[number ^ 1]

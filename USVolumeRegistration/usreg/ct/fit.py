@@ -23,8 +23,8 @@ PRIOR = 0.1
 STRIDE = 1.3
 STREAK_MM = 12.0
 """What stays the same this far along a ray is put down to a shadow that the CT does not explain."""
-DAMPING = 0.03
-"""Of the mean stiffness, added in every direction: a weakly held one would otherwise take wild steps."""
+DAMPING, DAMPING_IN_PLANE = 0.03, 0.005
+"""Of the mean stiffness, for each mm² of blur: without it a weakly held direction would take wild steps."""
 IN_PLANE = (0, 1, 0, 1, 0, 1)
 """The parts of a twist that keep a 2D image in its plane."""
 
@@ -53,6 +53,7 @@ class Level:
 
     def __init__(self, rays: Rays, ct: Grid, sigma_mm: float) -> None:
         in_plane = ct.values.shape[1] == 1
+        self.damping = (DAMPING_IN_PLANE if in_plane else DAMPING) * sigma_mm**2
         self.free = IN_PLANE if in_plane else (1,) * 6
         self.rays, self.ct, self.sigma_mm, self.step_mm = rays, ct, sigma_mm, rays.step_mm
         device, points = rays.grey.device, rays.points
@@ -122,7 +123,7 @@ class Level:
             jacobian.addcmul_(twists, slope.flatten(1)[:, None])
         hessian = (jacobian * stiffness.flatten(1)[:, None]) @ jacobian.mT
         mean = hessian[:, 3:, 3:].diagonal(dim1=1, dim2=2).mean(1)[:, None, None]
-        hessian = hessian + self.metric * (DAMPING * self.sigma_mm**2 * mean + 1e-4)
+        hessian = hessian + self.metric * (self.damping * mean + 1e-4)
         pulls = jacobian.mul_((pull * self.detail - stiffness * expected).flatten(1)[:, None])
         score = (self.say * correlation * correlation.abs()).sum((1, 2, 3))
         return Fit(score, (self.say * correlation).sum((1, 2, 3)), hessian, pulls)

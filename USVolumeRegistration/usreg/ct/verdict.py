@@ -44,8 +44,8 @@ VOLUME_BARS = Bars(0.24, 0.2, 0.08, 0.05)
 IMAGE_BARS = Bars(0.2, 0.24, 0.075, 0.08)
 SLICE_BARS = Bars(0.26, 0.3, 0.12, 0.14)
 NETWORK_GAP_MM = 2.5
-ERROR_PER_SCATTER = 55.0
-"""In mm, measured on simulated pairs: most of the error is the model's, which neighbourhoods share."""
+LEAST_ERROR_MM, ERROR_PER_SCATTER = 0.7, 55.0
+"""Measured on simulated pairs: most of the error is the model's, which neighbourhoods share."""
 
 
 def first_trusted(
@@ -108,7 +108,7 @@ def measure(scene: Scene, ct: Volume, poses: Tensor, typical: Tensor, start: Ten
 
 def judge(signs: dict[str, float], bars: Bars) -> Verdict:
     score, gap = signs["score"], signs.get("network_gap_mm", 0)
-    expected = ERROR_PER_SCATTER * signs["scatter"] + gap
+    expected = LEAST_ERROR_MM + ERROR_PER_SCATTER * signs["scatter"] + gap
     doubts = (
         (signs["overlap"] >= 0.5, "The CT covers too little of the sector. Use a CT of the whole heart."),
         (
