@@ -21,11 +21,13 @@ class Records:
 
     def __init__(self, folder: Path, options: dict[str, Any]) -> None:
         self._folder = folder / ".usreg-records"
-        self._weights: Path | None = options["weights"]
-        self._engine_at_start = self._engine()
-        settings = sorted({**options, "weights": bool(self._weights)}.items())
+        shipped = sorted(path for path in PACKAGE.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+        self._engine: list[Path] = [*shipped, *filter(None, [options["weights"]])]
+        self._dates = self._dates_now()
+        settings = sorted({**options, "weights": bool(options["weights"])}.items())
         self._settings = hashlib.sha256(f"{settings} {torch.__version__} {np.__version__}".encode())
-        self._settings.update(self._engine_at_start)
+        for path in filter(Path.is_file, self._engine):
+            self._settings.update(hashlib.sha256(path.read_bytes()).digest())
 
     def fingerprint(self, recordings: Recordings) -> str:
         digest = self._settings.copy()
@@ -43,14 +45,9 @@ class Records:
 
     def save(self, fingerprint: str, result: Registration) -> None:
         """Nothing is kept if the engine has changed during the run, as when training rewrites its weights."""
-        if self._engine() == self._engine_at_start:
+        if self._dates_now() == self._dates:
             with atomic_write(self._folder / f"{fingerprint}.json") as scratch:
                 scratch.write_text(json.dumps(result.to_dict()), encoding="utf-8")
 
-    def _engine(self) -> bytes:
-        """A digest of the package's code and data, and of the user's weights."""
-        shipped = sorted(path for path in PACKAGE.rglob("*") if "__pycache__" not in path.parts)
-        digest = hashlib.sha256()
-        for path in filter(Path.is_file, [*shipped, *filter(None, [self._weights])]):
-            digest.update(hashlib.sha256(path.read_bytes()).digest())
-        return digest.digest()
+    def _dates_now(self) -> list[int]:
+        return [path.stat().st_mtime_ns for path in self._engine if path.is_file()]

@@ -3,7 +3,6 @@
 import argparse
 from collections import Counter
 from pathlib import Path
-from statistics import median
 from typing import TYPE_CHECKING
 
 from usreg.cli.arguments import add_engine_options, add_spacing_option, engine_options
@@ -82,6 +81,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _summary(results: list["Registration"]) -> dict[str, str]:
+    from statistics import median
+
     trusted = [result for result in results if result.trusted]
     rows = {"Trusted": f"{len(trusted)} of {len(results)} frames"}
     if reasons := Counter(result.reason for result in results if not result.trusted):
