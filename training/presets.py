@@ -55,11 +55,11 @@ PRESETS = {
     "descriptor": Preset(
         Settings(
             "descriptor",
-            steps=20_000,
-            batch=32,
-            learning_rate=4e-3,
+            steps=7000,
+            batch=3,
+            learning_rate=3e-3,
             held_out=0.0,
-            options={"scenes": 3000, "simulated_share": 0.75, "ct_files": list(_CHESTS)},
+            options={"scenes": 1000, "simulated_share": 0.75, "ct_files": list(_CHESTS)},
         ),
         files=(*_BRAINS, *(f"ct/{name}" for name in _CHESTS)),
     ),
