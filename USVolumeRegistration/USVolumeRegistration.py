@@ -25,11 +25,12 @@ class USVolumeRegistration(ScriptedLoadableModule):
         super().__init__(parent)
         parent.title = _("US Volume Registration")
         parent.categories = [translate("qSlicerAbstractCoreModule", "Registration")]
-        parent.dependencies = ["SampleData"]
+        parent.dependencies = ["SampleData", "Sequences"]
         parent.contributors = ["The USVolumeRegistration developers"]
         parent.helpText = _(
             "Keeps a CT fused with 3D ultrasound when the probe moves. Choose the ultrasound volume that the CT was "
-            "fused with as fixed and the new one as moving, then click Register. To try it, click Load example. "
+            "fused with as fixed and the new one as moving, then click Register, or Follow for live volumes. "
+            "Fuse with CT makes the first fusion. To try it, click Load example. "
             "This is research software, not a medical device."
         )
         parent.acknowledgementText = ""

@@ -16,6 +16,7 @@ from PySide6 import QtCore, QtWidgets
 
 from Testing.slicer_host import base_classes, sample_data
 from Testing.slicer_host.data_model import DataModel
+from Testing.slicer_host.layout import LayoutManager
 from Testing.slicer_host.pythonqt import qt
 from Testing.slicer_host.widgets import qMRMLNodeComboBox
 
@@ -36,6 +37,7 @@ class Host:
         self._temporary = tempfile.TemporaryDirectory()
         self.folder = Path(self._temporary.name)
         self.model = DataModel(self.folder)
+        self.layout = LayoutManager(self.model)
         self.widget = None
         self._addLauncher()
         signals = {"startupCompleted()": []}
@@ -83,7 +85,7 @@ class Host:
             applicationName="Slicer",
             temporaryPath=str(self.folder),
             connect=lambda signature, slot: signals[signature].append(slot),
-            layoutManager=lambda: SimpleNamespace(mrmlSliceLogics=lambda: self.model.sliceLogics),
+            layoutManager=lambda: self.layout,
             processEvents=self.qapp.processEvents,
             testingEnabled=lambda: True,
             topLevelWidgets=list,
@@ -121,6 +123,12 @@ class Host:
             if time.monotonic() > deadline:
                 raise TimeoutError(f"still waiting after {seconds} s")
             self.qapp.processEvents(QtCore.QEventLoop.WaitForMoreEvents)
+
+    def banner(self):
+        """The text that all views show, or "" if they show none."""
+        self.qapp.processEvents()
+        (text,) = {" ".join(view.texts()) for view in self.layout.views.values()}
+        return text
 
     def click(self, button):
         """Click a button that the user could click, and wait for the work that it starts."""

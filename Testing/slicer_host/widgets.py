@@ -79,25 +79,28 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
 
 
 class ctkCollapsibleButton(QtWidgets.QWidget):
+    """Like the real one, it remembers which children were hidden by their owner, also while it is collapsed."""
+
     text = stored(str, "text", "")
     collapsed = stored(bool, "collapsed", False)
 
     def showEvent(self, _event):
         if not self.findChild(QtWidgets.QPushButton, "_header"):
-            self._header = QtWidgets.QPushButton(
-                self, objectName="_header", styleSheet="text-align: left; padding: 4px"
-            )
-            self._header.clicked.connect(lambda: self._collapse(not self.collapsed))
-            self.layout().setMenuBar(self._header)
+            self._body = QtWidgets.QWidget()
+            self._body.setLayout(self.layout())
+            self._header = QtWidgets.QPushButton(objectName="_header", styleSheet="text-align: left; padding: 4px")
+            self._header.clicked.connect(lambda: self.collapse(not self.collapsed))
+            layout = QtWidgets.QVBoxLayout(self, spacing=0)
+            layout.setContentsMargins(0, 0, 0, 0)
+            layout.addWidget(self._header)
+            layout.addWidget(self._body)
             self._header.show()
-            self._collapse(self.collapsed)
+            self.collapse(self.collapsed)
 
-    def _collapse(self, collapsed):
+    def collapse(self, collapsed):
         self.collapsed = collapsed
         self._header.setText(("▸ " if collapsed else "▾ ") + self.text)
-        self.layout().setContentsMargins(*[0 if collapsed else 6] * 4)
-        for row in range(self.layout().rowCount()):
-            self.layout().setRowVisible(row, not collapsed)
+        self._body.setVisible(not collapsed)
 
 
 class ctkPathLineEdit(QtWidgets.QWidget):

@@ -20,7 +20,7 @@ def host(monkeypatch):
         raise escaped[0]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def _module_open():
     yield
     if HOST.widget:
@@ -29,7 +29,7 @@ def _module_open():
 
 @pytest.fixture
 def panel(host, _module_open):
-    """The open module. The tests of one file share it, and its warm child."""
+    """The open module. The tests share it, and its warm child."""
     return host.openModule()
 
 
@@ -48,6 +48,23 @@ def pair():
 @pytest.fixture(scope="session")
 def ct(pair):
     return pair.ct()
+
+
+@pytest.fixture(scope="session")
+def beats():
+    """One heartbeat as reference, and six later frames: the probe jerks before the second and is off in the fourth."""
+    from usreg.simulation import Scanner
+    from usreg.simulation.procedure import Procedure
+
+    procedure = Procedure(size=64, jerks=(0.05,), no_contact=((0.25, 0.35),), scanner=Scanner(rays=(48, 48, 96)))
+    return procedure.reference(8), list(procedure.frames(0.6))
+
+
+@pytest.fixture
+def beating(beats, ct):
+    from Testing.slicer_module.scenes import Beating
+
+    return Beating(*beats, ct)
 
 
 @pytest.fixture

@@ -5,6 +5,8 @@ import slicer
 import vtk
 from slicer import util
 
+from usreg.simulation import mean_error_mm
+
 TOLERANCE_MM = 1.0
 
 
@@ -24,6 +26,25 @@ def add(class_name, name=""):
 
 def add_volume(volume, name, class_name=None):
     return util.addVolumeFromArray(volume.voxels, volume.voxel_to_world, name, class_name)
+
+
+def add_sequence(volumes, name):
+    """Returns the proxy volume and its browser."""
+    sequence, browser = add("vtkMRMLSequenceNode", name), add("vtkMRMLSequenceBrowserNode")
+    for number, volume in enumerate(volumes):
+        frame = add_volume(volume, "frame")
+        sequence.SetDataNodeAtValue(frame, f"{number / 10:g}")
+        slicer.mrmlScene.RemoveNode(frame)
+    browser.SetAndObserveMasterSequenceNodeID(sequence.GetID())
+    browser.SetSelectedItemNumber(0)
+    return browser.GetProxyNode(sequence), browser
+
+
+def add_markups(class_name, points, name):
+    node = add(class_name, name)
+    node.CreateDefaultDisplayNodes()
+    util.updateMarkupsControlPointsFromArray(node, np.asarray(points, float))
+    return node
 
 
 def add_transform(matrix=None, *children, name="transform"):
@@ -66,6 +87,11 @@ def to_world(node):
     matrix = vtk.vtkMatrix4x4()
     assert slicer.vtkMRMLTransformNode.GetMatrixTransformBetweenNodes(node.GetParentTransformNode(), None, matrix)
     return util.arrayFromVTKMatrix(matrix)
+
+
+def relative(a, b):
+    """From the frame of node b to that of node a."""
+    return np.linalg.solve(to_world(a), to_world(b))
 
 
 def same_place(a, b):
@@ -113,3 +139,20 @@ class Story:
         voxels = self.pair.moving.voxels
         noise = np.random.default_rng(0).rayleigh(50, voxels.shape).clip(1, 255).astype(np.uint8)
         util.updateVolumeFromArray(self.moving, noise * (voxels > 0))
+
+
+class Beating:
+    """A CT that counts as fused with a reference heartbeat. The tests add the later frames."""
+
+    def __init__(self, reference, frames, ct):
+        self.reference, self.frames = reference, frames
+        self.ct = add_volume(ct.moved(np.linalg.inv(A)), "CT")
+        self.fusion = add_transform(A, self.ct, name="fusion")
+        self.fixed, self.fixed_browser = add_sequence(reference, "beat")
+
+    def add_recording(self, name="recording"):
+        return add_sequence([frame.volume for frame in self.frames], name)
+
+    def error_mm(self, moving, number):
+        """Of the overlay of the CT and `moving`, which shows frame `number`."""
+        return mean_error_mm(self.reference[0], A @ relative(self.ct, moving), self.frames[number].moving_to_fixed)

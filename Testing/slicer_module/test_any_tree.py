@@ -1,18 +1,25 @@
 """Over random transform trees and random series of clicks, a known motion is placed exactly or refused."""
 
 import random
+from functools import partial
 
 import numpy as np
 import pytest
 
 import usreg
-from Testing.slicer_module.scenes import add_roi, add_transform, add_volume, rigid, same_place, snapshot, to_world
+from Testing.slicer_module.scenes import (
+    add_roi,
+    add_transform,
+    add_volume,
+    relative,
+    rigid,
+    same_place,
+    snapshot,
+    to_world,
+)
 from USVolumeRegistrationLib.change import Change
+from USVolumeRegistrationLib.placement import place
 from USVolumeRegistrationLib.request import Request
-
-
-def relative(a, b):
-    return np.linalg.solve(to_world(a), to_world(b))
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -42,15 +49,15 @@ def test_any_tree(logic, seed):
             assert output
             continue
         truth, before, still = motion(), snapshot(), moving if follows else ct
-        fusion, mask_pose, place = relative(ct, fixed), relative(moving, mask), to_world(still)
-        change = Change(request, truth)
+        fusion, mask_pose, spot = relative(ct, fixed), relative(moving, mask), to_world(still)
+        change = Change(output, partial(place, request, truth))
         change.showBefore(True)
         assert before[0].items() <= snapshot()[0].items()
         change.showBefore(False)
 
         assert same_place(relative(fixed, moving), truth)
         assert same_place(relative(ct, fixed), fusion)
-        assert same_place(to_world(still), place)
+        assert same_place(to_world(still), spot)
         assert not request.movingMask or same_place(relative(moving, mask), mask_pose)
         others = {key: value for key, value in before[1].items() if key != change.output.GetID()}
         assert all(snapshot()[1][key] == value for key, value in others.items())

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-import slicer
 from slicer import util
 
 import usreg
-from Testing.slicer_module.scenes import TOLERANCE_MM, add, add_transform, add_volume, snapshot, to_world
+from Testing.slicer_module.scenes import TOLERANCE_MM, add, add_transform, snapshot, to_world
 from USVolumeRegistrationLib.request import Request
 
 SCALAR, VECTOR = "vtkMRMLScalarVolumeNode", "vtkMRMLVectorVolumeNode"
@@ -69,22 +68,6 @@ def test_a_node_without_voxels(logic, story):
 def test_the_voxels_are_left_alone(logic, story):
     logic.register(story.fixed, story.moving)
     assert np.array_equal(util.arrayFromVolume(story.moving), story.pair.moving.voxels)
-
-
-def test_a_sequence_gives_the_frame_on_show_and_the_panel_names_it(host, panel, story):
-    sequence, browser = add("vtkMRMLSequenceNode", "loop"), add("vtkMRMLSequenceBrowserNode")
-    for time, volume in enumerate((story.pair.fixed, story.pair.moving, story.pair.fixed)):
-        frame = add_volume(volume, "frame")
-        sequence.SetDataNodeAtValue(frame, str(time))
-        slicer.mrmlScene.RemoveNode(frame)
-    browser.SetAndObserveMasterSequenceNodeID(sequence.GetID())
-    browser.SetSelectedItemNumber(1)
-    proxy = browser.GetProxyNode(sequence)
-    host.click(panel.ui.registerButton)
-    assert story.error_mm(proxy) < TOLERANCE_MM
-    assert 'frame 2 of 3 of "loop"' in panel.ui.detailsLabel.text
-    browser.SetSelectedItemNumber(2)
-    assert story.error_mm(proxy) < TOLERANCE_MM
 
 
 def test_the_current_position_is_passed_between_the_probe_frames(story):

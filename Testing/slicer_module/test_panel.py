@@ -11,6 +11,7 @@ import usreg
 from Testing.slicer_host import sample_data
 from Testing.slicer_module.scenes import (
     TOLERANCE_MM,
+    B,
     C,
     add_roi,
     add_transform,
@@ -20,6 +21,7 @@ from Testing.slicer_module.scenes import (
     snapshot,
     to_world,
 )
+from usreg.options import METHODS
 
 
 def layers(host):
@@ -141,6 +143,19 @@ def test_bad_input_is_a_message_and_the_child_stays_warm(host, panel, story):
     assert panel.controller.worker.ready
 
 
+def test_the_chosen_method_is_the_one_that_runs(host, panel, story):
+    turned = add_volume(story.pair.moving.moved(B), "turned")
+    host.qapp.processEvents()
+    panel.ui.methodBox.currentIndex = METHODS.index("local")
+    host.click(panel.ui.registerButton)
+    assert panel.ui.verdictLabel.text.startswith("Not trusted")
+    add_transform(story.pair.moving_to_fixed @ np.linalg.inv(B), turned)
+    panel.ui.fromCurrentPositionBox.checked = True
+    host.click(panel.ui.registerButton)
+    assert panel.ui.verdictLabel.text.startswith("Trusted")
+    assert story.pair.error_mm(to_world(turned) @ B) < TOLERANCE_MM
+
+
 def test_two_colours_turn_grey_where_the_volumes_agree(host, panel, story):
     def colourfulness():
         picture = host.model.render("Green").astype(float)
@@ -178,26 +193,26 @@ def test_choices_and_alignment_come_back_from_an_mrb(host, panel, story, tmp_pat
     ui.movesBox.currentIndex, ui.filterBox.currentIndex, ui.deviceBox.currentIndex = 1, 2, 1
     ui.fromCurrentPositionBox.checked, ui.opacitySlider.value = True, 30
     host.click(ui.registerButton)
-    ui.weightsEdit.currentPath = 'my "net"; 100% é.safetensors'
+    ui.weightsEdit.currentPath, ui.methodBox.currentIndex = 'my "net"; 100% é.safetensors', 1
 
     def choices():
         host.qapp.processEvents()
         nodes = [
             getattr(ui, f"{role}Selector").currentNode() for role in ("fixed", "moving", "ct", "output", "fixedMask")
         ]
-        boxes = [box.currentIndex for box in (ui.movesBox, ui.filterBox, ui.deviceBox)]
+        boxes = [box.currentIndex for box in (ui.movesBox, ui.filterBox, ui.deviceBox, ui.methodBox)]
         others = [ui.fromCurrentPositionBox.checked, ui.opacitySlider.value, ui.weightsEdit.currentPath]
         return [node and node.GetName() for node in nodes] + boxes + others
 
     saved = choices()
     assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "case.mrb"))
     slicer.mrmlScene.Clear(0)
-    assert choices() == [None] * 5 + [0, 0, 0, False, 50, ""]
+    assert choices() == [None] * 5 + [0, 0, 0, 0, False, 50, ""]
     assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "case.mrb"), True)
     assert choices() == saved
     story.ct, story.moving = ui.ctSelector.currentNode(), ui.movingSelector.currentNode()
     assert story.fusion_error_mm() < TOLERANCE_MM
-    ui.weightsEdit.currentPath = ""
+    ui.weightsEdit.currentPath, ui.methodBox.currentIndex = "", 0
     host.click(ui.registerButton)
     assert ui.verdictLabel.text.startswith("Trusted")
     assert story.fusion_error_mm() < TOLERANCE_MM

@@ -2,29 +2,12 @@
 
 import os
 import signal
-from pathlib import Path
 
 import pytest
 import slicer
 
+from Testing.slicer_module.children import interpreters, voxel_files
 from Testing.slicer_module.scenes import TOLERANCE_MM, add_warp, snapshot
-
-
-def interpreters(host):
-    """The ids of the Python processes that this host's launcher started."""
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        try:
-            command = (process / "cmdline").read_bytes()
-        except OSError:
-            continue
-        if f"USVolumeRegistrationLib.child\0{host.folder}".encode() in command and b"PythonSlicer" not in command:
-            found.append(int(process.name))
-    return found
-
-
-def voxel_files(host):
-    return list(host.folder.glob("USVolumeRegistration-*/*"))
 
 
 def start_run(host, panel):

@@ -13,7 +13,7 @@ from queue import SimpleQueue
 from typing import Any, BinaryIO
 
 from usreg import InputError
-from USVolumeRegistrationLib.messages import decode, encode
+from USVolumeRegistrationLib.messages import Codec
 
 
 def main(folder: Path, device: str) -> None:
@@ -25,16 +25,16 @@ def main(folder: Path, device: str) -> None:
     threading.Thread(target=_listen, args=(requests, lines, folder), daemon=True).start()
 
     from usreg.registration import warm_up
-    from USVolumeRegistrationLib.jobs import JOBS
+    from USVolumeRegistrationLib.jobs import run
 
     warm_up(device)
+    codec = Codec(folder)
     reply: dict[str, Any] = {"ready": True}
     while True:
-        replies.write(encode(reply, folder))
+        replies.write(codec.encode(reply))
         replies.flush()
         try:
-            request = decode(lines.get(), folder)
-            reply = {"value": JOBS[request["job"]](**request["arguments"])}
+            reply = {"value": run(**codec.decode(lines.get()))}
         except InputError as error:
             reply = {"error": str(error)}
         except Exception as error:

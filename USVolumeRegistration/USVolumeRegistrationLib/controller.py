@@ -1,55 +1,85 @@
-"""What the panel's buttons do, and the state that the panel shows. It touches no widget."""
+"""What the panel's buttons do. It touches no widget."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from subprocess import CalledProcessError
 from typing import Any
 
 import slicer
 from slicer.i18n import tr as _
 
 from usreg import InputError, Registration, Volume
-from USVolumeRegistrationLib import install, views
+from USVolumeRegistrationLib import views
 from USVolumeRegistrationLib.example import addExample
-from USVolumeRegistrationLib.logic import USVolumeRegistrationLogic
-from USVolumeRegistrationLib.parameters import Parameters
+from USVolumeRegistrationLib.follower import Follower
+from USVolumeRegistrationLib.fusion import fusionArguments
+from USVolumeRegistrationLib.placement import outputMatrix
 from USVolumeRegistrationLib.preview import Preview
+from USVolumeRegistrationLib.recording import RecordingRun
 from USVolumeRegistrationLib.request import NODE_ROLES, Request
+from USVolumeRegistrationLib.runner import Runner
+from USVolumeRegistrationLib.sequences import frameCount
 from USVolumeRegistrationLib.status import Status, frameNotes
-from USVolumeRegistrationLib.volumes import volumeFromNode
-from USVolumeRegistrationLib.worker import Worker
+from USVolumeRegistrationLib.volumes import framesInProbeFrame, volumeFromNode
 
 
-class Controller:
-    def __init__(self, logic: USVolumeRegistrationLogic, onChanged: Callable[[], None]) -> None:
-        self.logic, self._onChanged = logic, onChanged
-        self.worker = Worker(onReady=onChanged, onError=self._fail)
-        self.status: Status | None = None
-        self.activity = ""
-        """What the worker was last asked to do."""
-        self.applyAnyway: Callable[[], None] | None = None
-        """Set while an untrusted result waits."""
-        self.preview: Preview | None = None
-        self._subject: Request | None = None
-        """The request that the running job or the status is about."""
-
-    def parameters(self) -> Parameters:
-        return Parameters(self.logic.getParameterNode())
-
-    def warmUp(self) -> None:
-        if not self.worker.running and not install.missing():
-            self.worker.start(self.parameters().choice("device"))
-
+class Controller(Runner):
     def register(self) -> None:
         request = self.parameters().request()
+        notes = frameNotes((request.fixed, request.fixedFrames), (request.moving, request.movingFrames))
+        if request.tracksSequence():
+            self._track(request, notes)
+            return
 
         def arguments() -> dict[str, Any]:
             self.logic.check(request)
             return request.arguments()
 
-        onDone = partial(self._onRegistered, request, frameNotes(request))
+        def onDone(result: Registration) -> None:
+            apply = partial(self._place, self.logic.apply, request, result)
+            self._offer(result.trusted, apply, partial(Status.ofResult, result, notes))
+
         self._run(_("Registering…"), request, "register", arguments, onDone)
+
+    def fuse(self) -> None:
+        request = self.parameters().request()
+        notes = frameNotes((request.fixed, "shown"))
+
+        def onDone(result: Registration) -> None:
+            def apply() -> None:
+                self.logic.applyFusion(request, result)
+                views.showFusion(self.parameters())
+
+            self._offer(result.trusted, apply, partial(Status.ofFusion, result, notes))
+
+        self._run(_("Finding the ultrasound in the CT…"), request, "locate", partial(fusionArguments, request), onDone)
+
+    def follow(self) -> None:
+        if self.busy:
+            return
+        request, output = self.parameters().request(), None
+
+        def onTrusted(result: Registration) -> None:
+            nonlocal output
+            try:
+                if output:
+                    matrix = outputMatrix(request, output, result.moving_to_fixed)
+                    slicer.util.updateTransformMatrixFromArray(output, matrix)
+                else:
+                    output = self._place(self.logic.apply, request, result)
+            except InputError as error:
+                self._fail(str(error))
+
+        self._startTracking(_("Preparing the reference…"), request, lambda: follower.proceed())
+        if self.worker.busy:
+            self.closeFollower()
+            self.follower = follower = Follower(request.moving, self.worker, onTrusted, self._onChanged)
+
+    def stopFollowing(self) -> None:
+        if self.follower and self.follower.active:
+            self.follower.stop()
+            self.activity = _("Stopping…")
+            self._tell(Status(_("Follow is off. The overlay no longer moves with the probe.")))
 
     def showPreview(self) -> None:
         request = self.parameters().request()
@@ -59,85 +89,45 @@ class Controller:
 
         self._run(_("Filtering…"), request, "preprocess", arguments, self._onPreprocessed)
 
-    def closePreview(self) -> None:
-        preview, self.preview = self.preview, None
-        if preview:
-            preview.close()
-
     def loadExample(self) -> None:
         self._run(_("Simulating a heart…"), None, "example", dict, self._onExample)
 
-    def cancel(self, why: str = "") -> None:
-        if self.worker.busy:
-            self.worker.stop()
-            self.warmUp()
-            self._tell(Status(_("Cancelled. Nothing was moved."), why))
-
     def undo(self) -> None:
         self.closePreview()
+        self.closeFollower()
         self.logic.undo()
         self._tell(Status(_("The last registration was undone.")))
 
-    def reset(self) -> None:
-        """Let go of the scene, which is about to close."""
-        self.cancel()
-        self.closePreview()
-        self.logic.lastChange = self.status = self.applyAnyway = self._subject = None
+    def _track(self, request: Request, notes: list[str]) -> None:
+        count = frameCount(request.moving)
 
-    def onNodeRemoved(self, node: slicer.vtkMRMLNode) -> None:
-        if self.worker.busy and self._subject and node in self._subject.nodes():
-            self.cancel(_('"{node}" was deleted.').format(node=node.GetName()))
-        if self.logic.lastChange and node is self.logic.lastChange.output:
-            self.logic.lastChange = None
+        def onProgress(done: int) -> None:
+            self.progress = (done, count)
+            self._onChanged()
 
-    def followScene(self) -> None:
-        """Take up new volumes, and drop a verdict or preview that is not about the present choices."""
-        if not self.worker.busy:
-            self.parameters().preselect()
-            if self._subject and self._subject != self.parameters().request():
-                self.closePreview()
-                self.status = self.applyAnyway = self._subject = None
+        def onDone(results: list[Registration]) -> None:
+            status = Status.ofSequence(results, notes)
+            if any(result.trusted for result in results):
+                self._apply(partial(self._place, self.logic.applySequence, request, results), status)
+            else:
+                self._tell(status)
 
-    def _run(
-        self,
-        activity: str,
-        subject: Request | None,
-        job: str,
-        arguments: Callable[[], dict[str, Any]],
-        onDone: Callable[[Any], None],
-    ) -> None:
-        if self.worker.busy:
-            return
-        self.closePreview()
-        self.status = self.applyAnyway = None
-        self.activity, self._subject = activity, subject
-        try:
-            if not self.worker.running:
-                install.ensure()
-            self.worker.submit(job, arguments(), onDone, self.parameters().choice("device"))
-        except CalledProcessError:
-            self._fail(_("pip could not install the Python packages. Check the network; the error log has details."))
-        except (InputError, OSError, RuntimeError) as error:
-            self._fail(str(error))
-        self._onChanged()
+        run = RecordingRun(framesInProbeFrame(request.moving), self.worker, onProgress, onDone, self._fail)
+        self._startTracking(_("Tracking the sequence…"), request, run.proceed)
 
-    def _onRegistered(self, request: Request, notes: list[str], result: Registration) -> None:
-        apply = partial(self._apply, request, notes, result)
-        if result.trusted:
-            apply()
-        else:
-            self._tell(Status.ofResult(result, False, notes), applyAnyway=apply)
+    def _startTracking(self, activity: str, request: Request, onStarted: Callable[[], None]) -> None:
+        def arguments() -> dict[str, Any]:
+            self.logic.check(request)
+            return request.trackerArguments()
 
-    def _apply(self, request: Request, notes: list[str], result: Registration) -> None:
-        try:
-            output = self.logic.apply(request, result)
-        except InputError as error:  # The transform tree changed while the child worked.
-            self._fail(str(error))
-            return
+        self._run(activity, request, "startTracking", arguments, lambda _none: onStarted())
+
+    def _place(self, apply: Callable[..., Any], request: Request, result: object) -> slicer.vtkMRMLTransformNode:
+        output = apply(request, result)
         self.parameters().choose(output=output)
         self._subject = replace(request, output=output)
-        views.showOverlay(self.parameters())
-        self._tell(Status.ofResult(result, True, notes))
+        views.showMotion(self.parameters())
+        return output
 
     def _onPreprocessed(self, volume: Volume) -> None:
         self.preview = Preview(volume)
@@ -147,16 +137,7 @@ class Controller:
         request, parameters = addExample(example), self.parameters()
         parameters.choose(**{role: getattr(request, role) for role in NODE_ROLES})
         slicer.util.setSliceViewerLayers(foreground=None)  # So that the views are fitted afresh.
-        views.showOverlay(parameters)
+        views.showMotion(parameters)
         self._subject = parameters.request()
         details = _("The probe has moved since the CT was fused, so the two no longer line up. Click Register.")
         self._tell(Status(_("Example loaded"), details))
-
-    def _fail(self, text: str) -> None:
-        self._tell(Status.ofError(text))
-
-    def _tell(self, status: Status, applyAnyway: Callable[[], None] | None = None) -> None:
-        self.status, self.applyAnyway = status, applyAnyway
-        if self._subject != self.parameters().request():  # The choices changed meanwhile; the news must still be seen.
-            self.applyAnyway = self._subject = None
-        self._onChanged()

@@ -23,4 +23,35 @@ def example() -> dict[str, Any]:
     }
 
 
-JOBS: dict[str, Callable[..., Any]] = {"register": usreg.register, "preprocess": usreg.preprocess, "example": example}
+class Tracking:
+    """The tracker, which lives from one job to the next."""
+
+    tracker: usreg.Tracker | None = None
+
+    def start(self, **arguments: Any) -> None:
+        self.stop()
+        self.tracker = usreg.Tracker(**arguments)
+
+    def update(self, volume: usreg.Volume) -> usreg.Registration:
+        if not self.tracker:
+            raise RuntimeError("tracking has not been started")
+        return self.tracker.update(volume)
+
+    def stop(self) -> None:
+        self.tracker = None
+
+
+_tracking = Tracking()
+JOBS: dict[str, Callable[..., Any]] = {
+    "register": usreg.register,
+    "locate": usreg.locate,
+    "preprocess": usreg.preprocess,
+    "example": example,
+    "startTracking": _tracking.start,
+    "track": _tracking.update,
+    "stopTracking": _tracking.stop,
+}
+
+
+def run(job: str, arguments: dict[str, Any]) -> Any:
+    return JOBS[job](**arguments)

@@ -1,18 +1,29 @@
 """Registration of scene nodes, for scripts, other modules and the panel."""
 
+from functools import partial
 from typing import Any
 
 import slicer
+from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 import usreg
 from USVolumeRegistrationLib import install
 from USVolumeRegistrationLib.change import Change
-from USVolumeRegistrationLib.placement import checkOutput
+from USVolumeRegistrationLib.fusion import checkFusion, fusionArguments, placeFusion
+from USVolumeRegistrationLib.placement import checkOutput, place, placeSequence
 from USVolumeRegistrationLib.request import Request
+from USVolumeRegistrationLib.sequences import frameCount
+from USVolumeRegistrationLib.volumes import framesInProbeFrame
 
 
 class USVolumeRegistrationLogic(ScriptedLoadableModuleLogic):
+    """`register`, `track` and `fuse` run in this process, and change the scene only for a trusted result.
+
+    Their `options` are the other fields of `Request`. Results are motions between the volumes' own frames, without
+    their parent transforms. They raise `usreg.InputError` for nodes that cannot be used.
+    """
+
     def __init__(self) -> None:
         super().__init__()
         self.lastChange: Change | None = None
@@ -24,17 +35,44 @@ class USVolumeRegistrationLogic(ScriptedLoadableModuleLogic):
         transformNode: slicer.vtkMRMLLinearTransformNode | None = None,
         **options: Any,
     ) -> usreg.Registration:
-        """Register in this process, and change the scene only if the result is trusted.
-
-        `options` are the other fields of `Request`. The result is the motion between the volumes' own frames,
-        without their parent transforms. Raises `usreg.InputError` for nodes that cannot be used.
-        """
+        """One motion between two volumes, or between the whole sequences that they stand for."""
         request = Request(fixedNode, movingNode, transformNode, **options)
         self.check(request)
         install.ensure()
         result = usreg.register(**request.arguments())
         if result.trusted:
             self.apply(request, result)
+        return result
+
+    def track(
+        self,
+        fixedNode: slicer.vtkMRMLVolumeNode,
+        movingNode: slicer.vtkMRMLVolumeNode,
+        transformNode: slicer.vtkMRMLLinearTransformNode | None = None,
+        **options: Any,
+    ) -> list[usreg.Registration]:
+        """A motion for each frame of the sequence that `movingNode` stands for, as a transform sequence."""
+        request = Request(fixedNode, movingNode, transformNode, movingFrames="each", **options)
+        self.check(request)
+        if not request.tracksSequence():
+            raise usreg.InputError(_('"{node}" is not part of a sequence.').format(node=movingNode.GetName()))
+        install.ensure()
+        tracker = usreg.Tracker(**request.trackerArguments())
+        results = [tracker.update(frame) for frame in framesInProbeFrame(movingNode)]
+        if any(result.trusted for result in results):
+            self.applySequence(request, results)
+        return results
+
+    def fuse(
+        self, ultrasoundNode: slicer.vtkMRMLVolumeNode, ctNode: slicer.vtkMRMLVolumeNode, **options: Any
+    ) -> usreg.Registration:
+        """Find a 2D or 3D ultrasound in a CT, along the `esophagus` node or else near its present place."""
+        request = Request(ultrasoundNode, None, ct=ctNode, **options)
+        arguments = fusionArguments(request)
+        install.ensure()
+        result = usreg.locate(**arguments)
+        if result.trusted:
+            self.applyFusion(request, result)
         return result
 
     def check(self, request: Request) -> None:
@@ -45,11 +83,23 @@ class USVolumeRegistrationLogic(ScriptedLoadableModuleLogic):
     def apply(self, request: Request, result: usreg.Registration) -> slicer.vtkMRMLLinearTransformNode:
         """Put a result in the scene, trusted or not. Returns the output transform."""
         self.check(request)
-        self.lastChange = Change(request, result.moving_to_fixed)
+        self.lastChange = Change(request.output, partial(place, request, result.moving_to_fixed))
+        return self.lastChange.output
+
+    def applySequence(self, request: Request, results: list[usreg.Registration]) -> slicer.vtkMRMLLinearTransformNode:
+        self.check(request)
+        if frameCount(request.moving) != len(results):
+            raise usreg.InputError(_("The sequence changed while it was being tracked."))
+        self.lastChange = Change(request.output, partial(placeSequence, request, results))
+        return self.lastChange.output
+
+    def applyFusion(self, request: Request, result: usreg.Registration) -> slicer.vtkMRMLLinearTransformNode:
+        checkFusion(request)
+        self.lastChange = Change(None, partial(placeFusion, request, result.moving_to_fixed))
         return self.lastChange.output
 
     def undo(self) -> None:
-        """Take back the last `apply`."""
+        """Take back the last result that was applied."""
         change, self.lastChange = self.lastChange, None
         if change:
             change.undo()

@@ -14,7 +14,7 @@ from USVolumeRegistrationLib.volumes import arrayFromImage
 
 def maskFromNode(node: slicer.vtkMRMLDisplayableNode, volume: Volume) -> Volume:
     """The part of `volume` that a segmentation or ROI selects. Both volumes are in world space."""
-    mask = _fromSegmentation(node) if node.IsA("vtkMRMLSegmentationNode") else _fromRoi(node, volume)
+    mask = labelmapFromSegmentation(node) if node.IsA("vtkMRMLSegmentationNode") else _fromRoi(node, volume)
     if mask is None or not mask.voxels.any():
         raise InputError(
             _('The mask "{mask}" selects nothing of "{volume}".').format(mask=node.GetName(), volume=volume.name)
@@ -22,11 +22,14 @@ def maskFromNode(node: slicer.vtkMRMLDisplayableNode, volume: Volume) -> Volume:
     return mask
 
 
-def _fromSegmentation(node: slicer.vtkMRMLSegmentationNode) -> Volume | None:
-    """All segments together, on the segmentation's own grid."""
-    image, ijkToLocal = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
+def labelmapFromSegmentation(node: slicer.vtkMRMLSegmentationNode, segment: str = "") -> Volume | None:
+    """The segment with that ID, or all together, on the segmentation's own grid."""
+    image, ijkToLocal, segments = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4(), vtk.vtkStringArray()
+    if segment:
+        segments.InsertNextValue(segment)
     if node.GetSegmentation().GetNumberOfSegments() and node.CreateBinaryLabelmapRepresentation():
-        node.GenerateMergedLabelmapForAllSegments(image, slicer.vtkSegmentation.EXTENT_UNION_OF_EFFECTIVE_SEGMENTS)
+        extent = slicer.vtkSegmentation.EXTENT_UNION_OF_EFFECTIVE_SEGMENTS
+        node.GenerateMergedLabelmapForAllSegments(image, extent, None, segments)
     if image.IsEmpty():
         return None
     image.GetImageToWorldMatrix(ijkToLocal)

@@ -2,6 +2,8 @@
 
 import json
 import uuid
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,31 +11,76 @@ import numpy as np
 
 from usreg import Registration, Volume
 
-
-def encode(message: dict[str, Any], folder: Path) -> bytes:
-    def describe(value: Volume | Registration | np.ndarray) -> dict[str, Any]:
-        if isinstance(value, Volume):
-            fileName = f"{uuid.uuid4().hex}.npy"
-            np.save(folder / fileName, value.voxels)
-            return {"$voxels": fileName, "voxel_to_world": value.voxel_to_world, "name": value.name}
-        if isinstance(value, Registration):
-            return {"$registration": value.to_dict()}
-        return {"$array": value.tolist()}
-
-    return json.dumps(message, default=describe).encode() + b"\n"
+Mapped = dict[str, np.ndarray]
 
 
-def decode(line: bytes, folder: Path) -> dict[str, Any]:
-    """Read a message, and delete its files."""
+@dataclass(frozen=True)
+class Streamed:
+    """One of a run of volumes. They share one file that both sides keep mapped, so each overwrites the last."""
 
-    def rebuild(fields: dict[str, Any]) -> Any:
-        if "$voxels" in fields:
-            path = folder / fields.pop("$voxels")
-            voxels = np.load(path)
-            path.unlink()
-            return Volume(voxels, **fields)
-        if "$registration" in fields:
-            return Registration.from_dict(fields["$registration"])
-        return np.array(fields["$array"]) if "$array" in fields else fields
+    volume: Volume
 
-    return json.loads(line, object_hook=rebuild)
+
+class Codec:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._written: Mapped = {}
+        self._read: Mapped = {}
+
+    def encode(self, message: dict[str, Any]) -> bytes:
+        earlier, self._written = self._written, {}
+
+        def describe(value: Streamed | Volume | Registration | np.ndarray) -> dict[str, Any]:
+            if isinstance(value, Streamed):
+                volume = value.volume
+                return {"$streamed": self._overwrite(volume.voxels, earlier), **_header(volume)}
+            if isinstance(value, Volume):
+                fileName = _newName()
+                np.save(self.folder / fileName, value.voxels)
+                return {"$voxels": fileName, **_header(value)}
+            if isinstance(value, Registration):
+                return {"$registration": value.to_dict()}
+            return {"$array": value.tolist()}
+
+        return json.dumps(message, default=describe).encode() + b"\n"
+
+    def decode(self, line: bytes) -> dict[str, Any]:
+        """Read a message, and delete the files that are no longer needed."""
+        earlier, self._read = self._read, {}
+
+        def rebuild(fields: dict[str, Any]) -> Any:
+            if name := fields.pop("$streamed", None):
+                self._read[name] = earlier.pop(name) if name in earlier else np.load(self.folder / name, "r+")
+                return Volume(self._read[name], **fields)
+            if name := fields.pop("$voxels", None):
+                voxels = np.load(self.folder / name)
+                (self.folder / name).unlink()
+                return Volume(voxels, **fields)
+            if "$registration" in fields:
+                return Registration.from_dict(fields["$registration"])
+            return np.array(fields["$array"]) if "$array" in fields else fields
+
+        message = json.loads(line, object_hook=rebuild)
+        for name in list(earlier):
+            del earlier[name]
+            with suppress(PermissionError):  # Windows, if it is still mapped. It then goes with the folder.
+                (self.folder / name).unlink()
+        return message
+
+    def _overwrite(self, voxels: np.ndarray, earlier: Mapped) -> str:
+        self._written = {
+            name: array for name, array in earlier.items() if (array.shape, array.dtype) == (voxels.shape, voxels.dtype)
+        }
+        name = next(iter(self._written), None) or _newName()
+        if not self._written:
+            self._written[name] = np.lib.format.open_memmap(self.folder / name, "w+", voxels.dtype, voxels.shape)
+        self._written[name][...] = voxels
+        return name
+
+
+def _header(volume: Volume) -> dict[str, Any]:
+    return {"voxel_to_world": volume.voxel_to_world, "name": volume.name}
+
+
+def _newName() -> str:
+    return f"{uuid.uuid4().hex}.npy"

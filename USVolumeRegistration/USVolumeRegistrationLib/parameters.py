@@ -2,11 +2,20 @@
 
 import slicer
 
-from usreg.options import DEVICES, FILTERS
+from usreg.options import DEVICES, FILTERS, METHODS
+from USVolumeRegistrationLib.esophagus import chooseSegment
 from USVolumeRegistrationLib.request import NODE_ROLES, Request
 from USVolumeRegistrationLib.volumes import hasVoxels
 
-CHOICES = {"moves": ("ultrasound", "ct"), "filter": FILTERS, "device": DEVICES, "view": ("ct", "fixed")}
+CHOICES = {
+    "moves": ("ultrasound", "ct"),
+    "fixedFrames": ("all", "shown"),
+    "movingFrames": ("each", "all", "shown"),
+    "method": METHODS,
+    "filter": FILTERS,
+    "device": DEVICES,
+    "view": ("ct", "fixed", "fusion"),
+}
 """The values of each setting that is picked from a list, default first."""
 VOLUME_CLASSES = ("vtkMRMLScalarVolumeNode", "vtkMRMLVectorVolumeNode")
 AIR_HU = -200
@@ -35,6 +44,10 @@ class Parameters:
             ctFollows=self.choice("moves") == "ct",
             filter=self.choice("filter"),
             device=self.choice("device"),
+            method=self.choice("method"),
+            fixedFrames=self.choice("fixedFrames"),
+            movingFrames=self.choice("movingFrames"),
+            segment=chooseSegment(self.node.GetNodeReference("esophagus"), self.node.GetParameter("segment")),
             weights=self.node.GetParameter("weights"),
             fromCurrentPosition=self.node.GetParameter("fromCurrentPosition") == "True",
         )

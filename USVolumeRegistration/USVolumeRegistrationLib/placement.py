@@ -4,7 +4,7 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from usreg import InputError
+from usreg import InputError, Registration
 from USVolumeRegistrationLib.frames import (
     addTransform,
     ancestors,
@@ -15,6 +15,7 @@ from USVolumeRegistrationLib.frames import (
     worldToProbe,
 )
 from USVolumeRegistrationLib.request import Request
+from USVolumeRegistrationLib.sequences import Playback, playingResults
 
 CARRIES = "USVolumeRegistration.Carries"
 """The reference from an output transform to the volume that it was last filled for."""
@@ -24,6 +25,14 @@ ANNOTATIONS = ("vtkMRMLSegmentationNode", "vtkMRMLMarkupsNode", "vtkMRMLModelNod
 def checkOutput(request: Request) -> None:
     """Refuse an output that may be a manual fusion: one that places a volume which this module did not put there."""
     output = request.output
+    for node in _mustHoldStill(request):
+        playback = Playback.of(node)
+        if playback and not (playback.isResult or playback.browser.GetRecordingActive()):
+            raise InputError(
+                _('The sequence "{sequence}" plays into "{node}", which would spoil the alignment.').format(
+                    sequence=playback.sequence.GetName(), node=node.GetName()
+                )
+            )
     if not output:
         return
     if not output.IsLinear():
@@ -48,13 +57,45 @@ def place(request: Request, movingToFixed: np.ndarray) -> slicer.vtkMRMLLinearTr
     carried: slicer.vtkMRMLVolumeNode = request.ct if request.ctFollows else request.moving
     if output.GetNodeReference(CARRIES) not in (None, carried):
         _handOver(output)
-    correction = probeToWorld(request.fixed) @ movingToFixed @ worldToProbe(request.moving)
-    if request.ctFollows:
-        _moveAnatomy(request, output, np.linalg.inv(correction))
-    else:
-        _moveUltrasound(request, output, correction)
+    for node, playback in playingResults().items():
+        if node in _mustHoldStill(request):
+            playback.release()
+    move = _moveAnatomy if request.ctFollows else _moveUltrasound
+    move(request, output, _correction(request, movingToFixed))
     output.SetNodeReferenceID(CARRIES, carried.GetID())
     return output
+
+
+def placeSequence(request: Request, results: list[Registration]) -> slicer.vtkMRMLLinearTransformNode:
+    """Place one result for each frame of the moving sequence, so that its browser plays them into the output."""
+    output = place(request, results[0].moving_to_fixed)
+    matrices = [outputMatrix(request, output, result.moving_to_fixed) for result in results]
+    lost = [number for number, result in enumerate(results) if not result.trusted]
+    if playback := Playback.of(request.moving):
+        playback.alongside(_("{node} sequence").format(node=output.GetName()), matrices, lost).drive(output)
+    return output
+
+
+def outputMatrix(request: Request, output: slicer.vtkMRMLTransformNode, movingToFixed: np.ndarray) -> np.ndarray:
+    """What an output that `place` has put into the tree must hold for another motion."""
+    carried, still = (request.fixed, request.moving) if request.ctFollows else (request.moving, request.fixed)
+    if output not in ancestors(carried) or output in ancestors(still):
+        raise InputError(_('What is under "{node}" was changed.').format(node=output.GetName()))
+    parentToWorld = localToWorld(output)
+    outputToWorld = parentToWorld @ slicer.util.arrayFromTransformMatrix(output)
+    return np.linalg.solve(parentToWorld, _correction(request, movingToFixed) @ outputToWorld)
+
+
+def _correction(request: Request, movingToFixed: np.ndarray) -> np.ndarray:
+    """The motion in world space that the side which moves has yet to make."""
+    motion = probeToWorld(request.fixed) @ movingToFixed @ worldToProbe(request.moving)
+    return np.linalg.inv(motion) if request.ctFollows else motion
+
+
+def _mustHoldStill(request: Request) -> list[slicer.vtkMRMLTransformNode]:
+    """The transforms that would undo the result if a sequence played into them."""
+    volumes = (request.ct, request.fixed, request.moving) if request.ctFollows else ()
+    return list(filter(None, (request.output, *(above for node in volumes for above in ancestors(node)))))
 
 
 def _moveUltrasound(request: Request, output: slicer.vtkMRMLTransformNode, motion: np.ndarray) -> None:
@@ -64,7 +105,7 @@ def _moveUltrasound(request: Request, output: slicer.vtkMRMLTransformNode, motio
     inPlace = request.moving.GetParentTransformNode() is output
     for node, pose in poses.items():
         if not (inPlace and output in ancestors(node)):
-            _attach(node, output, pose)
+            attach(node, output, pose)
     setParent(output, request.fixed.GetParentTransformNode())
     matrix = np.linalg.solve(localToWorld(request.fixed), motion @ movingToWorld)
     slicer.util.updateTransformMatrixFromArray(output, matrix)
@@ -73,40 +114,45 @@ def _moveUltrasound(request: Request, output: slicer.vtkMRMLTransformNode, motio
 def _moveAnatomy(request: Request, output: slicer.vtkMRMLTransformNode, motion: np.ndarray) -> None:
     """The output goes above the fusion. The fixed volume goes along, so the CT is still fused with it next time."""
     staying = _withMoving(request)
-    loose = [
-        node
-        for className in ANNOTATIONS
-        for node in slicer.util.getNodesByClass(className)
-        if not (node.GetParentTransformNode() or node.GetHideFromEditors() or node in staying)
-    ]
+    loose = [node for node in annotations() if not (node.GetParentTransformNode() or node in staying)]
     poses = {node: localToWorld(node) for node in staying}
-    anatomy = list(filter(None, (request.ct, request.fixed, request.fixedMask, *loose)))
+    anatomy = list(
+        filter(None, (request.ct, request.fixed, request.fixedMask, request.esophagus, request.plan, *loose))
+    )
     outputToWorld = np.eye(4)
     if output in ancestors(request.ct):
         outputToWorld = localToWorld(output) @ slicer.util.arrayFromTransformMatrix(output)
     setParent(output, None)
     for node in anatomy:
         if output not in ancestors(node):
-            _attach([node, *ancestors(node)][-1], output, np.linalg.inv(outputToWorld))
+            attach([node, *ancestors(node)][-1], output, np.linalg.inv(outputToWorld))
     for node, pose in poses.items():
         if output in ancestors(node):
-            _attach(node, None, pose)
+            attach(node, None, pose)
     slicer.util.updateTransformMatrixFromArray(output, motion @ outputToWorld)
+
+
+def annotations() -> list[slicer.vtkMRMLTransformableNode]:
+    nodes = (node for className in ANNOTATIONS for node in slicer.util.getNodesByClass(className))
+    return [node for node in nodes if not node.GetHideFromEditors()]
+
+
+def drawnOn(volume: slicer.vtkMRMLVolumeNode) -> list[slicer.vtkMRMLSegmentationNode]:
+    role = slicer.vtkMRMLSegmentationNode.GetReferenceImageGeometryReferenceRole()
+    return [
+        node
+        for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+        if node.GetNodeReference(role) is volume and all(above.IsLinear() for above in ancestors(node))
+    ]
 
 
 def _withMoving(request: Request) -> list[slicer.vtkMRMLTransformableNode]:
     """The moving volume and what was drawn on it, which must stay together."""
-    role = slicer.vtkMRMLSegmentationNode.GetReferenceImageGeometryReferenceRole()
-    drawn = [
-        node
-        for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
-        if node.GetNodeReference(role) is request.moving and all(above.IsLinear() for above in ancestors(node))
-    ]
-    nodes = dict.fromkeys((request.moving, request.movingMask, *drawn))
+    nodes = dict.fromkeys((request.moving, request.movingMask, *drawnOn(request.moving)))
     return [node for node in nodes if node and node is not request.fixedMask]
 
 
-def _attach(
+def attach(
     node: slicer.vtkMRMLTransformableNode, parent: slicer.vtkMRMLTransformNode | None, nodeToParent: np.ndarray
 ) -> None:
     if not np.allclose(nodeToParent, np.eye(4), atol=1e-6):
@@ -122,6 +168,10 @@ def _handOver(output: slicer.vtkMRMLTransformNode) -> None:
         copy = addTransform(name, slicer.util.arrayFromTransformMatrix(output), output.GetParentTransformNode())
         for node in children:
             setParent(node, copy)
+        copy.SetNodeReferenceID(CARRIES, output.GetNodeReferenceID(CARRIES))
+        if playback := playingResults().get(output):
+            playback.release()
+            playback.drive(copy)
 
 
 def _volumesUnder(transform: slicer.vtkMRMLTransformNode) -> list[slicer.vtkMRMLVolumeNode]:

@@ -6,12 +6,13 @@ from typing import Any
 import slicer
 from slicer.i18n import tr as _
 
-from usreg import InputError
+from usreg import InputError, Volume
 from USVolumeRegistrationLib.frames import localToWorld, probeToWorld, worldToProbe
 from USVolumeRegistrationLib.masks import maskFromNode
-from USVolumeRegistrationLib.volumes import checkUltrasound, volumeFromNode
+from USVolumeRegistrationLib.sequences import frameCount
+from USVolumeRegistrationLib.volumes import checkUltrasound, framesInProbeFrame, inProbeFrame, volumeFromNode
 
-NODE_ROLES = ("fixed", "moving", "output", "ct", "fixedMask", "movingMask")
+NODE_ROLES = ("fixed", "moving", "output", "ct", "fixedMask", "movingMask", "esophagus", "plan")
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,17 @@ class Request:
     device: str = "auto"
     weights: str = ""
     fromCurrentPosition: bool = False
+    method: str = "default"
+    fixedFrames: str = "all"
+    """Of a sequence: "all", as one heartbeat, or only the one "shown"."""
+    movingFrames: str = "all"
+    """Of a sequence: a pose for "each", one pose for "all", or only the one "shown"."""
+    esophagus: slicer.vtkMRMLDisplayableNode | None = None
+    """Markups or a segmentation on the CT."""
+    segment: str = ""
+    """The ID of the esophagus in that segmentation, where it is not obvious."""
+    plan: slicer.vtkMRMLDisplayableNode | None = None
+    """A path or target on the CT, to show on the ultrasound."""
 
     def nodes(self) -> list[slicer.vtkMRMLNode]:
         return [node for role in NODE_ROLES if (node := getattr(self, role))]
@@ -51,15 +63,40 @@ class Request:
         checkUltrasound(self.moving)
         for mask in filter(None, (self.fixedMask, self.movingMask)):
             localToWorld(mask)
+        if self.tracksSequence():
+            self.checkTracking()
+
+    def tracksSequence(self) -> bool:
+        return self.movingFrames == "each" and frameCount(self.moving) > 1
+
+    def checkTracking(self) -> None:
+        """Refuse the settings that the tracker would have to ignore."""
+        if self.method != "default":
+            raise InputError(_("Tracking frame by frame needs the default method. Choose it under Advanced."))
+        if self.movingMask:
+            raise InputError(_("Tracking frame by frame takes no moving mask. Use a fixed mask, under Advanced."))
 
     def arguments(self) -> dict[str, Any]:
         """The arguments of `usreg.register`, with each volume and its mask in the frame of its probe."""
-        arguments: dict[str, Any] = {"filter": self.filter, "device": self.device, "weights": self.weights or None}
-        for name, node, mask in (("fixed", self.fixed, self.fixedMask), ("moving", self.moving, self.movingMask)):
-            volume = volumeFromNode(node)
-            arguments[name] = volume.moved(worldToProbe(node))
-            if mask:
-                arguments[f"{name}_mask"] = maskFromNode(mask, volume).moved(worldToProbe(node))
+        arguments = self._settings() | {"method": self.method}
+        arguments["fixed"], arguments["fixed_mask"] = _side(self.fixed, self.fixedFrames, self.fixedMask)
+        arguments["moving"], arguments["moving_mask"] = _side(self.moving, self.movingFrames, self.movingMask)
         if self.fromCurrentPosition:
             arguments["initial"] = worldToProbe(self.fixed) @ probeToWorld(self.moving)
         return arguments
+
+    def trackerArguments(self) -> dict[str, Any]:
+        """The arguments of `usreg.Tracker`."""
+        self.checkTracking()
+        reference, mask = _side(self.fixed, self.fixedFrames, self.fixedMask)
+        return self._settings() | {"reference": reference, "mask": mask}
+
+    def _settings(self) -> dict[str, Any]:
+        return {"filter": self.filter, "device": self.device, "weights": self.weights or None}
+
+
+def _side(
+    node: slicer.vtkMRMLVolumeNode, frames: str, mask: slicer.vtkMRMLDisplayableNode | None
+) -> tuple[list[Volume], Volume | None]:
+    volumes = [inProbeFrame(node)] if frames == "shown" else list(framesInProbeFrame(node))
+    return volumes, maskFromNode(mask, volumeFromNode(node)).moved(worldToProbe(node)) if mask else None

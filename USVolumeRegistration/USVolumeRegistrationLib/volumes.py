@@ -1,5 +1,7 @@
 """Volume nodes to the engine's volumes, and back."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import slicer
 import vtk
@@ -7,7 +9,8 @@ from slicer.i18n import tr as _
 from vtk.util.numpy_support import vtk_to_numpy
 
 from usreg import InputError, Volume
-from USVolumeRegistrationLib.frames import localToWorld
+from USVolumeRegistrationLib.frames import localToWorld, worldToProbe
+from USVolumeRegistrationLib.sequences import Playback
 
 
 def hasVoxels(node: slicer.vtkMRMLVolumeNode) -> bool:
@@ -15,12 +18,16 @@ def hasVoxels(node: slicer.vtkMRMLVolumeNode) -> bool:
     return bool(image and image.GetNumberOfPoints() and image.GetPointData().GetScalars())
 
 
+def checkVoxels(node: slicer.vtkMRMLVolumeNode) -> None:
+    if not hasVoxels(node):
+        raise InputError(_('"{node}" has no voxels.').format(node=node.GetName()))
+
+
 def checkUltrasound(node: slicer.vtkMRMLVolumeNode) -> None:
     """Refuse what can be told without reading voxels. The engine judges the voxels."""
     if node.IsA("vtkMRMLLabelMapVolumeNode"):
         raise InputError(_('"{node}" is a label map. Choose an ultrasound volume.').format(node=node.GetName()))
-    if not hasVoxels(node):
-        raise InputError(_('"{node}" has no voxels.').format(node=node.GetName()))
+    checkVoxels(node)
     localToWorld(node)
 
 
@@ -30,22 +37,48 @@ def arrayFromImage(image: vtk.vtkImageData) -> np.ndarray:
 
 
 def voxelToWorld(node: slicer.vtkMRMLVolumeNode) -> np.ndarray:
-    ijkToRas = vtk.vtkMatrix4x4()
-    node.GetIJKToRASMatrix(ijkToRas)
-    return localToWorld(node) @ slicer.util.arrayFromVTKMatrix(ijkToRas)
+    return localToWorld(node) @ _voxelToLocal(node)
 
 
 def volumeFromNode(node: slicer.vtkMRMLVolumeNode) -> Volume:
-    """An ultrasound node in world space. Grey voxels are shared with the node, not copied."""
+    """A node in world space. Grey voxels are shared with the node, not copied."""
     checkUltrasound(node)
-    channels = np.moveaxis(arrayFromImage(node.GetImageData()), 3, 0)
-    if len(channels) == 1:
-        return Volume(channels[0], voxelToWorld(node), node.GetName())
-    from usreg.files.stored import grey_from_colour  # Loads SimpleITK, which Slicer's start must not wait for.
+    return _localVolume(node, node.GetName()).moved(localToWorld(node))
 
-    return Volume(np.ascontiguousarray(grey_from_colour(channels, node.GetName())), voxelToWorld(node), node.GetName())
+
+def inProbeFrame(node: slicer.vtkMRMLVolumeNode) -> Volume:
+    return volumeFromNode(node).moved(worldToProbe(node))
+
+
+def framesInProbeFrame(node: slicer.vtkMRMLVolumeNode) -> Iterator[Volume]:
+    """Every frame of the sequence that a node stands for, or else the node alone."""
+    playback = Playback.of(node)
+    if not playback or len(frames := playback.frames()) < 2:
+        yield inProbeFrame(node)
+        return
+    localToProbe = worldToProbe(node) @ localToWorld(node)
+    for number, frame in enumerate(frames, 1):
+        name = _("{node}, frame {number}").format(node=playback.sequence.GetName(), number=number)
+        if not hasVoxels(frame):
+            raise InputError(_('"{node}" has no voxels.').format(node=name))
+        yield _localVolume(frame, name).moved(localToProbe)
 
 
 def addVolume(volume: Volume, name: str) -> slicer.vtkMRMLScalarVolumeNode:
     name = slicer.mrmlScene.GenerateUniqueName(name)
     return slicer.util.addVolumeFromArray(volume.voxels, volume.voxel_to_world, name)
+
+
+def _voxelToLocal(node: slicer.vtkMRMLVolumeNode) -> np.ndarray:
+    ijkToRas = vtk.vtkMatrix4x4()
+    node.GetIJKToRASMatrix(ijkToRas)
+    return slicer.util.arrayFromVTKMatrix(ijkToRas)
+
+
+def _localVolume(node: slicer.vtkMRMLVolumeNode, name: str) -> Volume:
+    channels = np.moveaxis(arrayFromImage(node.GetImageData()), 3, 0)
+    if len(channels) == 1:
+        return Volume(channels[0], _voxelToLocal(node), name)
+    from usreg.files.stored import grey_from_colour  # Loads SimpleITK, which Slicer's start must not wait for.
+
+    return Volume(np.ascontiguousarray(grey_from_colour(channels, name)), _voxelToLocal(node), name)

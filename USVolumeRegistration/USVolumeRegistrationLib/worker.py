@@ -11,7 +11,7 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from USVolumeRegistrationLib.messages import decode, encode
+from USVolumeRegistrationLib.messages import Codec
 
 
 class Worker:
@@ -19,7 +19,7 @@ class Worker:
         """`onError` gets a sentence for the user when a job fails or the child dies."""
         self._onReady, self._onError = onReady, onError
         self._onDone: Callable[[Any], None] | None = None
-        self._folder: Path | None = None
+        self._codec: Codec | None = None
         self._received = b""
         self._lastWords = ""
         self.ready = False
@@ -32,7 +32,7 @@ class Worker:
 
     @property
     def running(self) -> bool:
-        return self._folder is not None
+        return self._codec is not None
 
     @property
     def busy(self) -> bool:
@@ -40,21 +40,22 @@ class Worker:
 
     def start(self, device: str) -> None:
         if not self.running:
-            self._folder = Path(tempfile.mkdtemp(prefix="USVolumeRegistration-", dir=slicer.app.temporaryPath))
+            folder = tempfile.mkdtemp(prefix="USVolumeRegistration-", dir=slicer.app.temporaryPath)
+            self._codec = Codec(Path(folder))
             self._received, self._lastWords = b"", ""
-            arguments = ["-m", "USVolumeRegistrationLib.child", str(self._folder), device]
+            arguments = ["-m", "USVolumeRegistrationLib.child", folder, device]
             self.process.start(shutil.which("PythonSlicer") or "PythonSlicer", arguments)
 
-    def submit(self, job: str, arguments: dict[str, Any], onDone: Callable[[Any], None], device: str) -> None:
-        """Run one of `jobs.JOBS`, in a new child if none is running. The voxels are copied before this returns."""
-        self.start(device)
-        if self._folder:  # A failure to start may have been reported already.
-            self.process.write(encode({"job": job, "arguments": arguments}, self._folder))
+    def send(self, job: str, arguments: dict[str, Any], onDone: Callable[[Any], None]) -> None:
+        """Run one of `jobs.JOBS`. The voxels are copied before this returns."""
+        if self._codec:  # If not, the child's end or its failure to start has been reported already.
+            self.process.write(self._codec.encode({"job": job, "arguments": arguments}))
             self._onDone = onDone
 
     def stop(self) -> None:
         """End the child, drop its job and delete its files."""
-        folder, self._folder, self._onDone, self.ready = self._folder, None, None, False
+        folder = self._codec.folder if self._codec else None
+        self._codec, self._onDone, self.ready = None, None, False
         if self.process.state() != qt.QProcess.NotRunning:
             self.process.closeWriteChannel()
             self.process.kill()
@@ -65,8 +66,8 @@ class Worker:
     def _readReplies(self) -> None:
         *lines, self._received = (self._received + self.process.readAllStandardOutput().data()).split(b"\n")
         for line in lines:
-            if self._folder and line.startswith(b"{"):
-                self._handle(decode(line, self._folder))
+            if self._codec and line.startswith(b"{"):
+                self._handle(self._codec.decode(line))
 
     def _handle(self, reply: dict[str, Any]) -> None:
         if "ready" in reply:

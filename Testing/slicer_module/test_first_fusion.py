@@ -1,0 +1,207 @@
+"""Fuse with CT: the ultrasound is found in the CT, and what is drawn on the CT lands on the ultrasound."""
+
+import random
+from functools import cache, partial
+
+import numpy as np
+import pytest
+import slicer
+from slicer import util
+
+import usreg
+from Testing.slicer_module.scenes import (
+    TOLERANCE_MM,
+    A,
+    B,
+    C,
+    add,
+    add_markups,
+    add_segmentation,
+    add_sequence,
+    add_transform,
+    add_volume,
+    add_warp,
+    relative,
+    rigid,
+    same_place,
+    snapshot,
+    to_world,
+)
+from usreg.simulation import Heart, Scanner
+from usreg.simulation.chest import Chest
+from USVolumeRegistrationLib.change import Change
+from USVolumeRegistrationLib.fusion import fusionArguments, placeFusion
+from USVolumeRegistrationLib.request import Request
+
+FUSION_MM = 2.0
+CURVE, POINTS = "vtkMRMLMarkupsCurveNode", "vtkMRMLMarkupsFiducialNode"
+
+
+@cache
+def chest():
+    return Chest.procedural(Heart(0))
+
+
+@cache
+def view(flat=False, moved=False):
+    pose = chest().probe(np.random.default_rng(0), flat=flat) @ rigid(15 * moved, (0, 0, 1), (4 * moved, 0, 0))
+    return chest().view(pose, Scanner(), flat=flat, size=192 if flat else 96, seed=int(moved))
+
+
+class Scene:
+    """A CT with its esophagus, both under a manual transform, and an ultrasound that is nowhere near."""
+
+    def __init__(self, flat=False, manual=A):
+        self.pair = view(flat)
+        self.ct, self.fixed = add_volume(chest().ct, "CT"), add_volume(self.pair.fixed, "TEE")
+        self.esophagus = add_markups(CURVE, chest().esophagus, "esophagus")
+        self.manual = add_transform(manual, self.ct, self.esophagus, name="manual")
+
+    def choose(self, host, panel, **nodes):
+        host.qapp.processEvents()
+        for role, node in {"fixed": self.fixed, "esophagus": self.esophagus, **nodes}.items():
+            getattr(panel.ui, f"{role}Selector").setCurrentNode(node)
+
+    def error_mm(self):
+        return self.pair.error_mm(relative(self.fixed, self.ct))
+
+
+@pytest.mark.parametrize("ct_follows", [False, True])
+def test_fuse_then_register_then_undo(host, panel, ct_follows):
+    scene, ui = Scene(), panel.ui
+    scene.choose(host, panel)
+    ui.movesBox.currentIndex = int(ct_follows)
+    before, still = snapshot(), scene.fixed if ct_follows else scene.ct
+    place = to_world(still)
+    host.click(ui.fuseButton)
+    assert ui.verdictLabel.text.startswith("Trusted")
+    assert scene.error_mm() < FUSION_MM
+    assert same_place(to_world(still), place)
+    assert same_place(relative(scene.ct, scene.esophagus), np.eye(4))
+    assert before[1].items() <= snapshot()[1].items()
+    layers = host.model.views["Red"].GetSliceCompositeNode()
+    assert (layers.GetBackgroundVolumeID(), layers.GetForegroundVolumeID()) == (scene.ct.GetID(), scene.fixed.GetID())
+
+    later, fused = view(moved=True), relative(scene.fixed, scene.ct)
+    moving = add_volume(later.fixed, "later")
+    host.click(ui.registerButton)
+    assert later.error_mm(relative(moving, scene.ct)) < FUSION_MM + TOLERANCE_MM
+    assert layers.GetForegroundVolumeID() == moving.GetID()
+    host.click(ui.undoButton)
+    assert same_place(relative(scene.fixed, scene.ct), fused)
+
+
+def test_a_rough_placement_is_refined_and_undo_returns_to_it(host, panel):
+    scene = Scene(manual=rigid(12, (1, 1, 0), (5, -4, 3)) @ view().moving_to_fixed)
+    scene.choose(host, panel, esophagus=None)
+    before = snapshot()
+    assert scene.error_mm() > 8
+    host.click(panel.ui.fuseButton)
+    assert scene.error_mm() < FUSION_MM
+    panel.ui.outputSelector.setCurrentNode(scene.fixed.GetParentTransformNode())
+    add_volume(scene.pair.fixed, "later")
+    host.qapp.processEvents()
+    assert 'holds "TEE" in place' in panel.ui.hintLabel.text
+    slicer.mrmlScene.RemoveNode(panel.ui.movingSelector.currentNode())
+    host.click(panel.ui.undoButton)
+    assert snapshot() == before
+
+
+def test_a_target_planned_on_the_ct_shows_in_the_plane_of_a_2d_image(host, panel):
+    scene = Scene(flat=True)
+    size = np.array(scene.pair.fixed.voxels.shape[::-1])
+    in_image = scene.pair.fixed.voxel_to_world @ [*(size - 1) / 2, 1]
+    in_world = A @ np.linalg.solve(scene.pair.moving_to_fixed, in_image)
+    target = add_markups(POINTS, [in_world[:3]], "target")
+    target.GetDisplayNode().VisibilityOff()
+    scene.choose(host, panel, plan=target)
+    panel.ui.movesBox.currentIndex = 1
+    host.click(panel.ui.fuseButton)
+    assert scene.error_mm() < FUSION_MM
+    shown = [*target.GetNthControlPointPositionWorld(0), 1]
+    assert np.linalg.norm(shown - in_image) < FUSION_MM
+    red_to_world = util.arrayFromVTKMatrix(host.model.views["Red"].GetSliceNode().GetSliceToRAS())
+    corners = scene.pair.fixed.voxel_to_world @ np.c_[np.diag(size - 1), np.ones(3)].T
+    assert abs(np.linalg.solve(red_to_world, corners)[2]).max() < 0.01
+    assert target.GetDisplayNode().GetVisibility() and target.GetDisplayNode().GetSliceProjection()
+
+
+def test_a_ct_that_does_not_fit_changes_nothing_until_it_is_applied_anyway(host, panel):
+    scene = Scene()
+    util.updateVolumeFromArray(scene.ct, chest().ct.voxels[:, ::-1, ::-1].copy())
+    scene.choose(host, panel)
+    before = snapshot()
+    host.click(panel.ui.fuseButton)
+    assert panel.ui.verdictLabel.text.startswith("Not trusted. Nothing")
+    assert snapshot() == before
+    host.click(panel.ui.applyAnywayButton)
+    assert scene.fixed.GetParentTransformNode().GetName().startswith("CT fusion")
+    assert panel.ui.verdictLabel.text.startswith("Not trusted, but applied")
+
+
+def test_the_esophagus_as_one_segment_of_several_in_a_gated_ct(host, panel):
+    scene, ct = Scene(), chest().ct
+    gated, _browser = add_sequence([ct] * 2, "gated")
+    gated.SetAndObserveTransformNodeID(scene.manual.GetID())
+    ijk = np.linalg.solve(ct.voxel_to_world, np.c_[util.arrayFromMarkupsCurvePoints(scene.esophagus), np.ones(31)].T)
+    tube = np.zeros(ct.voxels.shape, bool)
+    tube[tuple(ijk[2::-1].round().astype(int))] = True
+    segments = add_segmentation(ct.voxels > 250, scene.ct)
+    segments.SetAndObserveTransformNodeID(scene.manual.GetID())
+    key = segments.GetSegmentation().AddEmptySegment()
+    util.updateSegmentBinaryLabelmapFromArray(tube.astype(np.uint8), segments, key, scene.ct)
+    scene.choose(host, panel, esophagus=segments, ct=gated)
+    assert "Choose the segment" in panel.ui.fuseHintLabel.text
+    assert not panel.ui.fuseButton.enabled
+    panel.ui.segmentBox.currentIndex = 1
+    host.click(panel.ui.fuseButton)
+    assert scene.error_mm() < FUSION_MM
+    assert "of the CT fits best" in panel.ui.detailsLabel.text
+
+    segments.GetSegmentation().GetSegment(key).SetName("Oesophagus")
+    points = fusionArguments(Request(scene.fixed, None, ct=scene.ct, esophagus=segments))["esophagus"]
+    assert np.allclose(points.mean(0), chest().esophagus.mean(0), atol=2)
+
+
+def test_from_python_and_what_is_refused(logic):
+    scene = Scene()
+    with pytest.raises(usreg.InputError, match='two points of "dot"'):
+        logic.fuse(scene.fixed, scene.ct, esophagus=add_markups(POINTS, [(0, 0, 0)], "dot"))
+    empty = add("vtkMRMLSegmentationNode", "nothing")
+    empty.GetSegmentation().AddEmptySegment()
+    with pytest.raises(usreg.InputError, match='"nothing" is empty'):
+        logic.fuse(scene.fixed, scene.ct, esophagus=empty)
+    assert logic.fuse(scene.fixed, scene.ct, esophagus=add_markups(POINTS, _under(A, chest().esophagus), "F")).trusted
+    assert scene.error_mm() < FUSION_MM
+    add_warp(scene.manual)
+    with pytest.raises(usreg.InputError, match="non-linear"):
+        logic.fuse(scene.fixed, scene.ct)
+
+
+def _under(matrix, points):
+    return points @ matrix[:3, :3].T + matrix[:3, 3]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_in_any_tree_a_known_fusion_is_placed_exactly_and_each_side_holds_together(logic, seed):
+    rng, tiny = random.Random(seed), usreg.Volume(np.ones((2, 2, 2), np.uint8), np.eye(4))
+    ct, fixed, earlier, moving = (add_volume(tiny, name) for name in ("ct", "fixed", "earlier", "moving"))
+    transforms = []
+    for node in (*(add_transform(matrix) for matrix in (A, B, C)), ct, fixed):
+        if parent := rng.choice([None, *transforms]):
+            node.SetAndObserveTransformNodeID(parent.GetID())
+        if node.IsA("vtkMRMLTransformNode"):
+            transforms.append(node)
+    output, plan = add_transform(), add("vtkMRMLModelNode")
+    for node, motion in ((earlier, B), (moving, C)):
+        result = usreg.Registration(motion, True, "", *[0.0] * 7, "cpu", {})
+        logic.apply(Request(fixed, node, output), result)
+    request = Request(fixed, moving, output, ct, ctFollows=rng.random() < 0.5, plan=plan)
+    before, plan_on_ct, truth = snapshot(), relative(ct, plan), rigid(70, (3, 1, 2), (9, -40, 22))
+    change = Change(None, partial(placeFusion, request, truth))
+    assert same_place(relative(fixed, ct), truth)
+    assert same_place(relative(fixed, earlier), B) and same_place(relative(fixed, moving), C)
+    assert same_place(relative(ct, plan), plan_on_ct)
+    assert before[1].items() <= snapshot()[1].items()
+    change.undo()
+    assert snapshot() == before
