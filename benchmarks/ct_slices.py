@@ -90,21 +90,21 @@ def measure(chests: dict[str, Chest], count: int, seed: int, weights: Path | Non
                 _overlays(pair, {"before": np.eye(4)} | matrices, pictures / "ct-overlay.png")
         print(ct_locate.row(name, outcomes, strangers), flush=True)
 
-    pooled = {method: np.concatenate([found[name][method] for name in chests]) for method in ("usreg", *others)}
+    pooled = {method: [row for name in chests for row in found[name][method]] for method in ("usreg", *others)}
     print(f"\nMedians\n\n| CT | Method | {' | '.join(MEASURES)} |\n{'|---' * 5}|")
-    for name, methods in (*found.items(), ("all", pooled)):
+    for name, methods in (found | {"all": pooled}).items():
         for method, values in methods.items():
             print(f"| {name} | {method} | " + " | ".join(f"{value:.2f}" for value in np.median(values, 0)) + " |")
     if pictures:
         _box_plots(pooled, pictures / "ct-errors.png")
 
 
-def _box_plots(found: dict[str, np.ndarray], path: Path) -> None:
+def _box_plots(found: dict[str, list], path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure((10, 3.2), layout="constrained")
     for column, axes in enumerate(figure.subplots(1, 3)):
-        axes.boxplot([values[:, column] for values in found.values()], tick_labels=list(found))
+        axes.boxplot([np.array(values)[:, column] for values in found.values()], tick_labels=list(found))
         axes.set(title=MEASURES[column], yscale="log", ylim=(0.02, 100))
     figure.savefig(path, dpi=80)
 

@@ -74,4 +74,4 @@ def _running_sum(length: int, device: torch.device) -> Tensor:
 @cache
 def slope_matrix(length: int, device: torch.device) -> Tensor:
     """(length, length): `values @ matrix` is their slope along the last axis."""
-    return to_floats(np.gradient(np.eye(length), axis=1), device)
+    return to_floats(np.asarray(np.gradient(np.eye(length), axis=1)), device)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence as AnySequence
 from dataclasses import replace
 from os import PathLike
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -67,8 +67,8 @@ def as_ct_frames(source: CTSource, phase: float | None) -> list[Volume]:
         from usreg.files import read_sequence
 
         source = read_sequence(source)
-    frames = getattr(source, "frames", source)
-    frames = list(frames) if isinstance(frames, list | tuple) else [frames]
+    given: Any = getattr(source, "frames", source)
+    frames = list(given) if isinstance(given, list | tuple) else [given]
     if not frames:
         raise InputError("ct: the sequence is empty")
     if phase is not None:
