@@ -16,7 +16,7 @@ from usreg.estimation import Estimator
 from usreg.pipeline import QUICK, THOROUGH
 from usreg.simulation import mean_error_mm
 from usreg.weights import load_descriptor
-from usreg.working_grid import Scan, plan
+from usreg.working_grid import Scan
 
 COVERAGE = 0.94
 """Aimed above the promised 90%, since other anatomy will differ from this."""
@@ -61,8 +61,7 @@ def measure(drawn: Iterable[Case]) -> list[Sample]:
         for effort in (QUICK, THOROUGH):
             estimate = estimator.attempt(scans, [np.eye(4)], effort)
             error = np.inf if truth is None else mean_error_mm(fixed, estimate.moving_to_fixed, truth)
-            spacing = plan([fixed, moving], [scan.sector for scan in scans], effort.sector_voxels).spacing_mm
-            samples.append(Sample(group, estimate.signs, error / spacing, error / limit_mm(fixed)))
+            samples.append(Sample(group, estimate.signs, error / estimate.spacing_mm, error / limit_mm(fixed)))
             if number % 4 and not 0.5 < error / limit_mm(fixed) < np.inf:
                 break
     return samples

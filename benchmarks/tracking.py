@@ -17,7 +17,8 @@ from usreg.simulation.procedure import Procedure
 def summary(name: str, errors: np.ndarray, trusted: np.ndarray, limit: float) -> None:
     median, high = np.percentile(errors, (50, 95))
     print(
-        f"{name:42} {len(errors):4} frames, {trusted.sum():4} trusted, {(trusted & (errors > limit)).sum()} of them wrong; "
+        f"{name:42} {len(errors):4} frames, {trusted.sum():4} trusted, "
+        f"{(trusted & (errors > limit)).sum()} of them wrong; "
         f"median {median:.2f} mm, 95% {high:.2f} mm, most {errors.max():.2f} mm"
     )
 

@@ -61,7 +61,7 @@ def test_nothing_needs_torchs_numpy_bridge(monkeypatch, simulated_pair):
 def test_a_processor_without_bfloat16_gives_the_same_answer(monkeypatch, simulated_pair):
     usual = usreg.register(simulated_pair.fixed, simulated_pair.moving, device="cpu")
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
-    caches = (backend.fast_dtype, usreg.weights._ready)
+    caches = (backend.fast_dtype, usreg.weights._ready, usreg.working_grid._axis_matrix)
     try:
         for cache in caches:
             cache.cache_clear()

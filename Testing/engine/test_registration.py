@@ -134,7 +134,7 @@ def test_volumes_cropped_to_no_background(simulated_pair):
     def cropped(volume):
         corner = np.array([50, 38, 41])
         shift = rigid((0, 0, 0), corner[::-1])
-        voxels = volume.voxels[tuple(map(slice, corner, corner + (44, 42, 46)))]
+        voxels = volume.voxels[tuple(map(slice, corner, np.add(corner, (44, 42, 46))))]
         assert (voxels > 0).mean() > 0.98
         return usreg.Volume(voxels, volume.voxel_to_world @ shift)
 

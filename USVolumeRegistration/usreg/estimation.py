@@ -12,8 +12,10 @@ from usreg.filters.bilateral_grid import SIGMA_DOMAIN_MM
 from usreg.network import WIDEST_SIGMA, DescriptorNetwork
 from usreg.result import Registration
 from usreg.signs import pack, unpack
-from usreg.verdict import Verdict, is_clear, judge
-from usreg.working_grid import Layout, Scan
+from usreg.verdict import CLEAR_ODDS, ODDS, Verdict, is_clear, judge, weigh
+from usreg.working_grid import Scan
+
+MIRROR = np.diag([-1.0, 1, 1, 1])
 
 
 @dataclass(frozen=True)
@@ -21,12 +23,12 @@ class Estimate:
     moving_to_fixed: np.ndarray
     signs: dict[str, float]
     verdict: Verdict
-    clear: bool = False
+    spacing_mm: float = 0.0
+    """Of the working grid, in whose voxels the signs are."""
 
     @classmethod
-    def judged(cls, matrix: np.ndarray, signs: dict[str, float], fixed: Scan, layout: Layout) -> "Estimate":
-        verdict = judge(signs, layout.spacing_mm, fixed.limit_mm)
-        return cls(matrix, signs, verdict, is_clear(signs, verdict, fixed.limit_mm))
+    def judged(cls, matrix: np.ndarray, signs: dict[str, float], fixed: Scan, spacing_mm: float) -> "Estimate":
+        return cls(matrix, signs, judge(signs, spacing_mm, fixed.limit_mm), spacing_mm)
 
     def report(self, moving: Scan, seconds: float, device: str) -> Registration:
         return Registration(
@@ -54,9 +56,15 @@ class Estimator:
     def estimate(self, fixed: Scan, moving: Scan, guess: np.ndarray) -> Estimate:
         """Most pairs are settled by the quick attempt. Only a doubt pays for the thorough one."""
         quick = self.attempt([fixed, moving], [guess], pipeline.QUICK)
-        if quick.clear:
+        if is_clear(quick.signs, quick.verdict, fixed.limit_mm):
             return quick
-        return self.attempt([fixed, moving], [guess, quick.moving_to_fixed], pipeline.THOROUGH)
+        found = self.attempt([fixed, moving], [guess, quick.moving_to_fixed], pipeline.THOROUGH)
+        if not found.verdict.trusted or weigh(found.signs, ODDS) > CLEAR_ODDS:
+            return found
+        mirrored = Scan(moving.volume.moved(MIRROR), moving.sector, moving.mask and moving.mask.moved(MIRROR))
+        rival = self.attempt([fixed, mirrored], [guess], pipeline.THOROUGH)
+        signs = found.signs | {"mirror_odds": weigh(rival.signs, ODDS)}
+        return Estimate.judged(found.moving_to_fixed, signs, fixed, found.spacing_mm)
 
     def assess(self, fixed: Scan, moving: Scan, pose: np.ndarray, guess: np.ndarray) -> Estimate:
         """Judge another method's `pose`, by its distance from a trusted one. It is not moved."""
@@ -80,4 +88,4 @@ class Estimator:
         describer = None if self.network is None else pipeline.Describer(self.network, self.filter, sigma)
         reading = unpack(pack(*pipeline.search(grids, starts, describer, effort)))
         matrix = fixed_to_world @ np.linalg.inv(moving_to_world @ reading.pose)
-        return Estimate.judged(matrix, reading.signs, scans[0], layout)
+        return Estimate.judged(matrix, reading.signs, scans[0], layout.spacing_mm)

@@ -1,6 +1,7 @@
 """Whatever a caller passes, as the volumes and matrices that the engine works on."""
 
 import sys
+from collections import abc
 from dataclasses import replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from usreg.files import Sequence
 
 VolumeSource: TypeAlias = "str | PathLike[str] | sitk.Image | Volume"
-SequenceSource: TypeAlias = "VolumeSource | Sequence | list[VolumeSource] | tuple[VolumeSource, ...]"
+SequenceSource: TypeAlias = "VolumeSource | Sequence | abc.Sequence[VolumeSource]"
 MatrixSource: TypeAlias = "np.ndarray | str | PathLike[str] | sitk.Transform | Registration"
 
 MIN_SIDE = 8

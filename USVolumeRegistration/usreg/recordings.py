@@ -73,21 +73,12 @@ class Recordings:
         frames = (range(len(self.fixed.frames)),) * 2 if self.paired else None
         return usreg.register(self.fixed.frames, self.moving.frames, frames=frames, **options)
 
-    def at_like_phases(self, result: Registration, **options: Any) -> tuple[Shown, Shown]:
-        """A fixed and a moving volume that show `result`, which `register` gave with the same `options`."""
+    def at_like_phases(self, result: Registration) -> tuple[Shown, Shown]:
+        """A fixed and a moving volume that show `result`."""
         fixed, moving = self.fixed, self.moving
         if self.paired or len(fixed.frames) == len(moving.frames) == 1:
             return fixed.at(0), moving.at(0)
-
-        def position_in(recording: Recording, one: tuple[Volume, ...], other: tuple[Volume, ...]) -> float:
-            """The result names a frame of the longer recording only, so its match is sought in the shorter."""
-            if len(recording.frames) == 1:
-                return 0
-            nearby: dict[str, Any] = options | {"method": "local", "initial": result}
-            return usreg.register(one, other, **nearby).signs["frame"]
-
+        longer, shorter = result.signs["frame"], result.signs["other_frame"]
         if len(fixed.frames) >= len(moving.frames):
-            shown = fixed.at(result.signs["frame"])
-            return shown, moving.at(position_in(moving, (shown.volume,), moving.frames))
-        shown = moving.at(result.signs["frame"])
-        return fixed.at(position_in(fixed, fixed.frames, (shown.volume,))), shown
+            return fixed.at(longer), moving.at(shorter)
+        return fixed.at(shorter), moving.at(longer)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from usreg.backend import to_array, to_tensor
-from usreg.errors import InputError
+from usreg.errors import NoEchoError
 from usreg.volume import Volume
 
 SURVEY_SIDE = 28
@@ -19,18 +19,20 @@ def fill_sector(echo: Tensor) -> Tensor:
 
     A sector is convex, so a voxel with signal on both sides of it along any axis is inside: black blood stays in.
     """
-    inside = echo.clone()
-    for axis, length in enumerate(echo.shape):
-        rising, falling = _ramps(length, axis, echo.device)
-        marks = echo.view(torch.uint8)
-        last, first = (marks * rising).amax(axis, keepdim=True), (marks * falling).amax(axis, keepdim=True)
-        inside |= (rising <= last) & (falling <= first)
-    return inside
+    marks, gaps = echo.view(torch.uint8), []
+    for axis in range(3):
+        # How far each voxel lies beyond the last signal of its row, seen from either end. Comparisons would be slower.
+        ramps = _ramps(echo.shape[axis], axis, max(echo.shape) < 255, echo.device)
+        ends = [(marks * ramp).amax(axis, keepdim=True) for ramp in ramps]
+        after, before = (torch.maximum(ramp, end).sub_(end) for ramp, end in zip(ramps, ends, strict=True))
+        gaps.append(after.bitwise_or_(before))
+    gap = torch.minimum(torch.minimum(gaps[0], gaps[1]), gaps[2]).clamp_(max=1)
+    return gap.to(torch.uint8).bitwise_xor_(1).view(torch.bool)
 
 
 @cache
-def _ramps(length: int, axis: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    rising = torch.arange(1, length + 1, dtype=torch.uint8 if length < 255 else torch.int16, device=device)
+def _ramps(length: int, axis: int, short: bool, device: torch.device) -> tuple[Tensor, Tensor]:
+    rising = torch.arange(1, length + 1, dtype=torch.uint8 if short else torch.int16, device=device)
     return rising.view(-1, *[1] * (2 - axis)), rising.flip(0).view(-1, *[1] * (2 - axis))
 
 
@@ -64,7 +66,7 @@ def survey(volume: Volume) -> Survey:
         counts = [inside.sum(others, dtype=np.int32) for others in ((1, 2), (0, 2), (0, 1))]
         total = counts[0].sum()
         if total == 0:
-            raise InputError(f"{volume.name}: almost every voxel is zero, so there is no ultrasound sector")
+            raise NoEchoError(f"{volume.name}: almost every voxel is zero, so there is no ultrasound sector")
         low, high = np.array([np.flatnonzero(count)[[0, -1]] for count in counts]).T
         searched = stop - start
         start, stop = np.maximum(first + (low - 1) * stride + 1, start), np.minimum(first + (high + 1) * stride, stop)

@@ -70,7 +70,7 @@ def image_signs(
     return {
         "similarity": similarity(comparison).mean(),
         "fitting_patches": (share * (comparison.correlation * 4 - 2).clamp(0, 1)).sum() / valid[:, 0].numel(),
-        "split": torch.minimum(strong_share(strongest > 0.97), strong_share(strongest < 0.6)),
+        "split": torch.minimum(strong_share(strongest > 0.99), strong_share(strongest < 0.6)),
         "scatter": rms_travel(pulls),
         "last_step": rms_travel(pulls.sum(2, keepdim=True)),
         "misfit": ((sure * slip).sum() / sure.sum().clamp(min=1e-3)).sqrt(),

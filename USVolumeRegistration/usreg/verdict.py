@@ -1,28 +1,30 @@
 """Trusted or not, and why. The two sets of coefficients are printed by `python -m benchmarks.calibrate`."""
 
-from math import exp, hypot, log
+from math import exp, hypot, inf, log
 from typing import NamedTuple
 
 # The log odds that the pose is the right one, and the log of the error in working voxels that it stays under.
 ODDS = {
-    "one": -31.5,
-    "agreement": 12.4,
-    "log misfit": -8.2,
-    "balance": 7.0,
-    "detail": 61.6,
-    "log fitting_patches": 1.85,
+    "one": -22.22,
+    "agreement": 16.95,
+    "log misfit": -3.79,
+    "balance": 14.57,
+    "detail": 20.85,
+    "log fitting_patches": 1.16,
 }
-ERROR = {"one": 2.5, "log scatter": 1.37, "log misfit": 0.65, "log clarity": 0.0, "log last_step": 0.0}
+ERROR = {"one": 1.62, "log scatter": 0.8, "log misfit": 0.41, "log clarity": -0.88, "log last_step": 0.32}
 FLOORS = {"misfit": 0.05, "scatter": 0.05, "last_step": 0.1, "clarity": 0.05, "fitting_patches": 1.0}
 DEFORMATION_ERROR = 5.0
 """Between two phases the heart as a whole moves about this many times as far as its patches slip on each other."""
 
 LEAST_ODDS = 1.5
+CLEAR_ODDS = 5.0
+"""Below this the mirror image is tried too: a heart is symmetric enough to half fit its own."""
 LEAST_OVERLAP = 0.15
 LEAST_FIRMNESS = 0.05
 LEAST_LEAD = 0.05
 FEWEST_INLIERS = 3.0
-MOST_SPLIT = 0.22
+MOST_SPLIT = 0.12
 MOST_DISAGREEMENT = 1.6
 MOST_ERROR = 0.9
 """As a share of the largest error that counts as right."""
@@ -58,7 +60,9 @@ def judge(signs: dict[str, float], spacing_mm: float, limit_mm: float) -> Verdic
                 "that both show the same part of the same patient and that neither is mirrored."
             )
         return Verdict(False, reason, max(expected, limit_mm))
-    if signs["overlap"] < LEAST_OVERLAP:
+    if signs.get("mirror_odds", -inf) > weigh(signs, ODDS):
+        reason = "One volume fits the other better when mirrored. Check the axis directions in the files' headers."
+    elif signs["overlap"] < LEAST_OVERLAP:
         reason = f"The volumes overlap by only {signs['overlap']:.0%}. Move the probe back towards the reference view."
     elif signs["clarity"] * signs["balance"] < LEAST_FIRMNESS:
         reason = "What the volumes share could turn or slide and look the same. Bring more of the heart into view."
@@ -83,7 +87,7 @@ def is_clear(signs: dict[str, float], verdict: Verdict, limit_mm: float) -> bool
     return (
         verdict.trusted
         and verdict.expected_error_mm < 0.5 * limit_mm
-        and weigh(signs, ODDS) > LEAST_ODDS + 2
+        and weigh(signs, ODDS) > CLEAR_ODDS
         and signs["clarity"] * signs["balance"] > 2 * LEAST_FIRMNESS
         and signs.get("lead", 1) > 0.3
         and signs["last_step"] < 0.25

@@ -5,6 +5,7 @@ The working grid's voxel is the unit of length in the rest of the pipeline, and 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -100,24 +101,19 @@ def resample(volume: Volume, found: Survey, layout: Layout, device: torch.device
     steps = layout.spacing_mm / volume.spacing[::-1]
     factors = np.clip(steps + 0.35, 1, (found.stop - found.start) // 2 + 1).astype(int)
     sums = _bin(to_tensor(volume.voxels[found.start[0] : found.stop[0]], device), found, factors)
-    inside = erode(fill_sector(sums.bool()))  # a bin on the rim is partly empty, and so too dark
+    inside = erode(fill_sector(_nonzero(sums)))  # a bin on the rim is partly empty, and so too dark
 
-    matrices = []
-    axes = zip(
-        layout.shape, sums.shape, found.stop - found.start, steps * _handedness(volume)[::-1], factors, strict=True
-    )
-    for length, bins, voxels, step, factor in axes:
-        centres = ((np.arange(length) - (length - 1) / 2) * step + voxels / 2) / factor - 0.5
-        sigma = max(SMOOTHING * abs(step) / factor, 0.55)
-        matrices.append(to_floats(gaussian_rows(centres, bins, sigma), device))
+    axes = zip(layout.shape, found.stop - found.start, steps * _handedness(volume)[::-1], factors, strict=True)
+    matrices = [_axis_matrix(*axis, device) for axis in axes]
     both = sums.new_empty((2, *sums.shape), dtype=fast_dtype(device))
     both[1] = inside.view(torch.uint8)
     torch.mul(sums * (RMS_GREY / found.rms_grey / factors.prod()), both[1], out=both[0])
     grid = along_axes(both, matrices).float()
 
-    axes_to_world = volume.voxel_to_world[:3, :3] / volume.spacing * _handedness(volume) * layout.spacing_mm
-    skew = np.linalg.solve(axes_to_world, grid_to_world(volume, found, layout)[:3, :3])
-    if abs(skew - np.eye(3)).max() > 1e-3:
+    directions = volume.voxel_to_world[:3, :3] / volume.spacing
+    if abs(directions.T @ directions - np.eye(3)).max() > 1e-3:
+        axes_to_world = directions * _handedness(volume) * layout.spacing_mm
+        skew = np.linalg.solve(axes_to_world, grid_to_world(volume, found, layout)[:3, :3])
         points = lattice(layout.shape, 1, device).view(1, -1, 3) @ to_floats(skew.T, device)
         grid = sample(grid[None], points).view_as(grid)
     return grid
@@ -135,8 +131,20 @@ def restrict(grid: Tensor, to_world: np.ndarray, mask: Volume) -> Tensor:
     return grid
 
 
+@lru_cache(maxsize=32)
+def _axis_matrix(length: int, voxels: int, step: float, factor: int, device: torch.device) -> Tensor:
+    """From `voxels`, in bins of `factor`, to `length` working voxels that are `step` voxels apart."""
+    centres = ((np.arange(length) - (length - 1) / 2) * step + voxels / 2) / factor - 0.5
+    rows = gaussian_rows(centres, voxels // factor, max(SMOOTHING * abs(step) / factor, 0.55))
+    return to_floats(rows, device).to(fast_dtype(device))
+
+
 def _handedness(volume: Volume) -> np.ndarray:
     return np.array([np.sign(np.linalg.det(volume.voxel_to_world)), 1, 1])
+
+
+def _nonzero(sums: Tensor) -> Tensor:
+    return sums.sign().to(torch.uint8).view(torch.bool)  # several times faster than a comparison
 
 
 def _bin(slab: Tensor, found: Survey, factors: np.ndarray) -> Tensor:

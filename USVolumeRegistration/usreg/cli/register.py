@@ -64,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
     written, shown = {}, {}
     accepted = result.trusted or args.force
     if args.picture or (args.resampled and accepted):
-        (fixed, fixed_frames), (moving, moving_frames) = recordings.at_like_phases(result, **options)
+        (fixed, fixed_frames), (moving, moving_frames) = recordings.at_like_phases(result)
         if len(recordings.fixed.frames) + len(recordings.moving.frames) > 2:
             shown = {"fixed_frames_shown": fixed_frames, "moving_frames_shown": moving_frames}
             written["Frames shown"] = f"fixed {_in_words(fixed_frames)}, moving {_in_words(moving_frames)}"

@@ -15,24 +15,31 @@ SEARCHES = 3
 
 
 def register_loops(estimator: Estimator, fixed: Sequence[Scan], moving: Sequence[Scan], guess: np.ndarray) -> Estimate:
-    """Frames spread over the shorter recording each find their own phase in the longer one."""
+    """Frames spread over the shorter recording each find their own phase in the longer one.
+
+    The signs name the best pair: `frame` of the longer recording, or of the fixed if equal, and `other_frame`.
+    """
     if len(fixed) < len(moving):
         back = register_loops(estimator, moving, fixed, np.linalg.inv(guess))
         return replace(back, moving_to_fixed=np.linalg.inv(back.moving_to_fixed))
     reference = Reference(fixed, estimator)
-    chosen = [moving[n] for n in np.linspace(0, len(moving), min(len(moving), FRAMES_USED), endpoint=False).astype(int)]
-    for scan in chosen[:: -(-len(chosen) // SEARCHES)]:
-        found = reference.find(scan, guess)
+    chosen = np.linspace(0, len(moving), min(len(moving), FRAMES_USED), endpoint=False).astype(int).tolist()
+
+    def numbered(estimate: Estimate, number: int) -> Estimate:
+        return replace(estimate, signs=estimate.signs | {"other_frame": float(number)})
+
+    for first in chosen[:: -(-len(chosen) // SEARCHES)]:
+        found = numbered(reference.find(moving[first], guess), first)
         if found.verdict.trusted:
             break
     else:
         return found
-    estimates = [found]
-    for other in chosen:
-        if other is not scan:
-            near = reference.follow(other, found.moving_to_fixed)
-            estimates.append(near if near.verdict.trusted else reference.find(other, found.moving_to_fixed))
-    joint = combine(estimates, scan)
+    estimates, pose = [found], found.moving_to_fixed
+    for number in chosen:
+        if number != first:
+            near = reference.follow(moving[number], pose)
+            estimates.append(numbered(near if near.verdict.trusted else reference.find(moving[number], pose), number))
+    joint = combine(estimates, moving[first])
     return replace(joint, signs=joint.signs | {"similarity_before": found.signs["similarity_before"]})
 
 

@@ -65,7 +65,7 @@ class Reference:
         best = to_array(poses[similarity(fits).argmax()])
         near = self.follow(scan, self.to_world @ np.linalg.inv(to_world @ best))
         signs = found.signs | near.signs | {"similarity_before": found.signs["similarity_before"]}
-        return Estimate.judged(near.moving_to_fixed, signs, self.scans[0], self.layout)
+        return Estimate.judged(near.moving_to_fixed, signs, self.scans[0], self.layout.spacing_mm)
 
     def follow(self, scan: Scan, guess: np.ndarray) -> Estimate:
         """Refine a pose that is within a few millimetres."""
@@ -80,7 +80,7 @@ class Reference:
             reading = unpack(pack(*self._step(live, to_floats(reading.pose, device))))
         reading.signs["similarity_before"] = before
         matrix = self.to_world @ np.linalg.inv(to_world @ reading.pose)
-        return Estimate.judged(matrix, reading.signs, self.scans[0], self.layout)
+        return Estimate.judged(matrix, reading.signs, self.scans[0], self.layout.spacing_mm)
 
     def _step(self, live: Fine, pose: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """The phase and the pose each sharpen the other, so they are found in turn."""

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from usreg.backend import run_on
-from usreg.errors import InputError
+from usreg.errors import NoEchoError
 from usreg.estimation import Estimate, Estimator
 from usreg.inputs import SequenceSource, VolumeSource, as_frames, as_volume
 from usreg.options import check_filter
@@ -53,7 +53,7 @@ class Tracker:
         started = time.perf_counter()
         try:
             scan = Scan.of(volume, "live")
-        except InputError as error:  # a scanner sends blank volumes when it is frozen or the probe is out
+        except NoEchoError as error:  # a scanner sends blank volumes when it is frozen or the probe is out
             signs = dict.fromkeys(("overlap", "similarity", "similarity_before"), 0.0)
             blank = Estimate(self._held.copy(), signs, Verdict(False, f"{HELD} {error}", self._scans[0].side_mm))
             return blank.report(self._scans[0], time.perf_counter() - started, "cpu")
