@@ -8,6 +8,7 @@ from slicer import util
 from usreg.simulation import mean_error_mm
 
 TOLERANCE_MM = 1.0
+FUSION_MM = 2.0
 
 
 def rigid(degrees, axis, shift):

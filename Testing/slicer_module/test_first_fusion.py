@@ -10,6 +10,7 @@ from slicer import util
 
 import usreg
 from Testing.slicer_module.scenes import (
+    FUSION_MM,
     TOLERANCE_MM,
     A,
     B,
@@ -33,7 +34,6 @@ from USVolumeRegistrationLib.change import Change
 from USVolumeRegistrationLib.fusion import fusionArguments, placeFusion
 from USVolumeRegistrationLib.request import Request
 
-FUSION_MM = 2.0
 CURVE, POINTS = "vtkMRMLMarkupsCurveNode", "vtkMRMLMarkupsFiducialNode"
 
 

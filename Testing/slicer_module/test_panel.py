@@ -10,6 +10,7 @@ from slicer import util
 import usreg
 from Testing.slicer_host import sample_data
 from Testing.slicer_module.scenes import (
+    FUSION_MM,
     TOLERANCE_MM,
     B,
     C,
@@ -22,6 +23,7 @@ from Testing.slicer_module.scenes import (
     to_world,
 )
 from usreg.options import METHODS
+from usreg.simulation import mean_error_mm, probe_movement
 
 
 def layers(host):
@@ -218,9 +220,7 @@ def test_choices_and_alignment_come_back_from_an_mrb(host, panel, story, tmp_pat
     assert story.fusion_error_mm() < TOLERANCE_MM
 
 
-def test_sample_data_loads_the_example_ready_to_register(host, panel):
-    from usreg.simulation import probe_movement
-
+def test_sample_data_loads_the_example_ready_to_register_and_to_fuse(host, panel):
     source = sample_data.sources["SimulatedTEEWithCT"]
     assert Path(source.thumbnailFileName).is_file()
     source.customDownloader(source)
@@ -228,7 +228,11 @@ def test_sample_data_loads_the_example_ready_to_register(host, panel):
     assert panel.ui.verdictLabel.visible
     assert panel.ui.ctSelector.currentNode().GetParentTransformNode().GetName().startswith("Example manual fusion")
     host.click(panel.ui.registerButton)
-    assert probe_movement().error_mm(to_world(panel.ui.movingSelector.currentNode())) < TOLERANCE_MM
+    pair, fixed = probe_movement(), panel.ui.fixedSelector.currentNode()
+    assert pair.error_mm(to_world(panel.ui.movingSelector.currentNode())) < TOLERANCE_MM
+    add_transform(B, fixed)
+    host.click(panel.ui.fuseButton)
+    assert mean_error_mm(pair.fixed, to_world(fixed), np.eye(4)) < FUSION_MM
 
 
 def test_every_control_has_a_tooltip_and_only_properties_that_exist(panel):

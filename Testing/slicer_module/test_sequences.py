@@ -51,7 +51,7 @@ def test_playback_stays_fused_and_a_lost_frame_is_flagged(host, panel, beating, 
     host.click(panel.ui.registerButton)
     assert beating.error_mm(moving, 5) < TOLERANCE_MM
     assert panel.ui.verdictLabel.text.startswith("Trusted in 5 of 6 frames")
-    assert "Lost in frames 4," in panel.ui.detailsLabel.text
+    assert "Lost frames: 4." in panel.ui.detailsLabel.text
     assert 'whole of "beat", 8 frames' in panel.ui.detailsLabel.text
     assert browser.GetSequenceNode(panel.ui.outputSelector.currentNode()).GetNumberOfDataNodes() == 6
     assert worst_in_playback(beating, moving, browser) < TOLERANCE_MM
@@ -83,6 +83,9 @@ def test_the_transform_sequence_comes_back_from_an_mrb(host, panel, beating, tmp
     assert worst_in_playback(beating, moving, browser) < TOLERANCE_MM
     browser.SetSelectedItemNumber(3)
     assert host.banner() == "TRACKING LOST"
+    slicer.mrmlScene.RemoveNode(browser.GetSequenceNode(moving))
+    host.qapp.processEvents()
+    assert not panel.ui.movingFramesBox.visible
 
 
 def test_one_pose_for_a_loop_pairs_like_phases_whatever_frames_are_on_show(host, panel, beating):

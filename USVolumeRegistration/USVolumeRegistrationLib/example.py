@@ -16,9 +16,15 @@ def addExample(example: dict[str, Any]) -> Request:
     ct = addVolume(example["ct"], _("Example CT"))
     ct.GetDisplayNode().AutoWindowLevelOff()
     ct.GetDisplayNode().SetWindowLevel(800, 280)
-    setParent(ct, addTransform(_("Example manual fusion"), example["fusion"]))
+    name = slicer.mrmlScene.GenerateUniqueName(_("Example esophagus"))
+    esophagus = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsCurveNode", name)
+    esophagus.CreateDefaultDisplayNodes()
+    slicer.util.updateMarkupsControlPointsFromArray(esophagus, example["esophagus"])
+    fusion = addTransform(_("Example manual fusion"), example["fusion"])
+    for node in (ct, esophagus):
+        setParent(node, fusion)
     fixed = addVolume(example["fixed"], _("Example reference TEE"))
-    return Request(fixed, addVolume(example["moving"], _("Example new TEE")), ct=ct)
+    return Request(fixed, addVolume(example["moving"], _("Example new TEE")), ct=ct, esophagus=esophagus)
 
 
 def registerSampleData() -> None:

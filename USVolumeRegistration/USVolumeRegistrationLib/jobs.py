@@ -10,16 +10,18 @@ from usreg.simulation import probe_movement
 
 
 def example() -> dict[str, Any]:
-    """A simulated probe movement, and a CT in a frame of its own with the transform that fuses it."""
+    """A simulated probe movement, and a CT in a frame of its own with its esophagus and its fusion."""
     pair = probe_movement()
     cos, sin = np.cos(np.radians(35)), np.sin(np.radians(35))
     fusion = np.array([[cos, -sin, 0, 40], [sin, cos, 0, -25], [0, 0, 1, 120], [0, 0, 0, 1]])
+    past_the_probe = np.array([[4, -40, -5, 1], [2, 0, -2, 1], [3, 40, -6, 1]])
     return {
         "fixed": pair.fixed,
         "moving": pair.moving,
         "movingToFixed": pair.moving_to_fixed,
         "ct": pair.ct().moved(np.linalg.inv(fusion)),
         "fusion": fusion,
+        "esophagus": np.linalg.solve(fusion, past_the_probe.T)[:3].T,
     }
 
 

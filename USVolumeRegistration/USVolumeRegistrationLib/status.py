@@ -50,7 +50,7 @@ class Status:
             return cls(
                 _("Trusted in all {count} frames, and applied").format(count=len(results)), "\n".join(lines), GOOD
             )
-        lost = _("Lost in frames {frames}, which hold the last good pose. The views warn when one is on show.")
+        lost = _("Lost frames: {frames}. They hold the last good pose, and the views warn when one is on show.")
         lines.insert(0, lost.format(frames=_lostRuns(results)))
         headline = _("Trusted in {trusted} of {count} frames, and applied")
         return cls(headline.format(trusted=len(trusted), count=len(results)), "\n".join(lines), DOUBT)
