@@ -39,7 +39,8 @@ def experiment_command(args: argparse.Namespace) -> None:
             notes.append(cost_table(preset.settings, args.device, args.out).rstrip())
         title = (
             f"{name}: {'recorded' if real else 'simulated'} patients, {args.folds} folds, "
-            f"{preset.settings.options['side']}³ patches, {preset.settings.steps} steps"
+            f"{preset.settings.options['side']}³ patches, {preset.settings.steps} steps "
+            f"from {preset.settings.start or 'random'} weights"
         )
         parts = [f"# {title}", report.table(groups).rstrip(), *notes, f"The thesis: {experiment.thesis_found}\n"]
         write_bytes(args.out / f"{name}.md", "\n\n".join(parts).encode())
