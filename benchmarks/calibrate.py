@@ -9,12 +9,13 @@ from tqdm import tqdm
 
 from benchmarks.degrade import degraded
 from benchmarks.impossible import KINDS, make_impossible
-from benchmarks.pairs import SOURCES, TIERS, generator, limit_mm, make_pair
+from benchmarks.pairs import SOURCES, TIERS, generator, limit_mm, make_pair, rays_for
 from usreg import Volume, verdict
 from usreg.backend import CPU
 from usreg.estimation import Estimator
 from usreg.pipeline import QUICK, THOROUGH
-from usreg.simulation import mean_error_mm
+from usreg.simulation import Scanner, mean_error_mm
+from usreg.simulation.procedure import Procedure
 from usreg.weights import load_descriptor
 from usreg.working_grid import Scan
 
@@ -37,7 +38,7 @@ class Sample(NamedTuple):
 
 
 def cases() -> Iterator[Case]:
-    """Seeds are negative. Each simulated pair is also used degraded."""
+    """Each simulated pair is also used degraded."""
     for source in SOURCES:
         for seed in range(-16 if source == "simulated" else -10, 0):
             rng = generator("calibrate", source, seed)
@@ -50,6 +51,15 @@ def cases() -> Iterator[Case]:
             for case in drawn if source == "simulated" else ():
                 fixed, moving = (degraded(volume, -seed / 16, rng) for volume in (case.fixed, case.moving))
                 yield Case(f"{case.group}, degraded", fixed, moving, case.truth)
+    yield from neighbouring_phases()
+
+
+def neighbouring_phases() -> Iterator[Case]:
+    """Frames a twelfth of a beat apart: slight deformation must not pass for a wrong pose."""
+    for seed in range(900, 905):
+        frames = Procedure(seed, 64, scanner=Scanner(rays=rays_for(64))).reference(12)
+        for number in range(12):
+            yield Case("simulated phases", frames[number - 1], frames[number], np.eye(4))
 
 
 @torch.no_grad()
@@ -82,6 +92,7 @@ def fit_odds(samples: list[Sample]) -> dict[str, float]:
 
 def fit_error(samples: list[Sample], odds: dict[str, float]) -> dict[str, float]:
     samples = [s for s in samples if s.error_limits < 3 and verdict.weigh(s.signs, odds) > verdict.LEAST_ODDS]
+    samples = [sample for sample in samples if sample.group != "simulated phases"]  # deformation is added apart
     inputs, errors = _design(samples, verdict.ERROR), np.log([sample.error_voxels for sample in samples])
     fitted = np.linalg.lstsq(inputs, errors, rcond=None)[0]
     fitted[0] += np.quantile(errors - inputs @ fitted, COVERAGE)

@@ -183,3 +183,9 @@ def test_the_thesis_method_is_judged_by_its_own_error():
 def test_an_unknown_choice_is_named(option):
     with pytest.raises(usreg.InputError, match=f"{option} must be one of"):
         usreg.register(pair_of("large").fixed, pair_of("large").moving, **{option: "fast"})
+
+
+def test_spacing_in_other_units_is_named():
+    pair = pair_of("large")
+    with pytest.raises(usreg.InputError, match="10 times as wide"):
+        usreg.register(pair.fixed, pair.fixed.moved(np.diag([0.1, 0.1, 0.1, 1])))

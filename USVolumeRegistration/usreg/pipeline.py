@@ -37,6 +37,8 @@ class Effort(NamedTuple):
     coarse_steps: int
     fine_patches: int
     fine_steps: int
+    wide_patches: int = 0
+    """A second, wider tiling sees other noise, so the mean of the two poses is better than either."""
 
 
 QUICK = Effort(
@@ -45,7 +47,7 @@ QUICK = Effort(
 )  # fmt: skip
 THOROUGH = Effort(
     170_000, queries=1400, matches=1200, seeds=600, candidates=16,
-    coarse_patches=160, coarse_steps=6, fine_patches=400, fine_steps=7,
+    coarse_patches=160, coarse_steps=6, fine_patches=400, fine_steps=7, wide_patches=160,
 )  # fmt: skip
 
 
@@ -93,7 +95,9 @@ def search(
     candidates, matches = starts, None
     if describer is not None:
         matches = match(describer(grey, inside), effort.queries, effort.matches)
-        proposals = robust_poses(matches.fixed, matches.moving, TOLERANCE, effort.seeds, effort.candidates, RADIUS)
+        proposals = robust_poses(
+            matches.fixed, matches.moving, 0.8 * TOLERANCE, effort.seeds, effort.candidates, RADIUS
+        )
         candidates = torch.cat([proposals, candidates])
 
     fixed, moving = (Image(part, 2) for part in Image.of(grey, inside.float(), 2).grey.split(1))
@@ -106,6 +110,9 @@ def search(
 
     fine = Fine.of(grids, effort.fine_patches)
     pose, signs = settle(fine, candidates[best][0], effort.fine_steps)
+    if effort.wide_patches:
+        wide = choose_patches(fine.image, 6, effort.wide_patches)
+        pose = _midway(pose, rigid.invert(_midway(*refine(wide, _swapped(fine.image), _both_ways(pose), 3)[0])))
     signs["lead"] = 1 - (scores.clamp(min=0) * rival).amax() / scores.amax().clamp(min=1)
     signs["similarity_before"] = similarity(compare(fine.patches, _swapped(fine.image), _both_ways(starts[0]))).mean()
     if matches is not None:
@@ -116,9 +123,7 @@ def search(
 def settle(fine: Fine, pose: Tensor, steps: int) -> tuple[Tensor, dict[str, Tensor]]:
     """Refine fixed against moving and moving against fixed. The pose returned lies midway between the two."""
     poses, comparison = refine(fine.patches, _swapped(fine.image), _both_ways(pose), steps)
-    loop = poses[1] @ poses[0]
-    turn = rigid.cross_matrix(rigid.identity(3, pose.device)).flatten(1) @ loop[:3, :3].flatten() / 2
-    pose = poses[0] @ rigid.from_twist(torch.cat([turn, loop[:3, 3]]) / -2)
+    pose = _midway(*poses)
 
     cells = lattice(fine.inside.shape[1:], CELL, pose.device).view(1, -1, 3)
     inside = fine.inside.flatten(1)
@@ -126,6 +131,13 @@ def settle(fine: Fine, pose: Tensor, steps: int) -> tuple[Tensor, dict[str, Tens
     signs = image_signs(fine.patches, comparison, poses, cells, inside)
     signs["overlap"] = (in_moving @ inside[0] / inside.sum(1).amin().clamp(min=1)).clamp(max=1)
     return pose, signs
+
+
+def _midway(forward: Tensor, backward: Tensor) -> Tensor:
+    """The pose between `forward` and the inverse of `backward`, which is near it."""
+    loop = backward @ forward
+    turn = rigid.cross_matrix(rigid.identity(3, loop.device)).flatten(1) @ loop[:3, :3].flatten() / 2
+    return forward @ rigid.from_twist(torch.cat([turn, loop[:3, 3]]) / -2)
 
 
 def _both_ways(pose: Tensor) -> Tensor:

@@ -44,7 +44,7 @@ def robust_poses(source: Tensor, target: Tensor, tolerance: float, seeds: int, c
     apart = torch.cdist(source, source)
     compatible = (apart - torch.cdist(target, target)).square_().div_(-((0.6 * tolerance) ** 2)).add_(1).clamp_(min=0)
     compatible *= (apart / (2 * tolerance)).clamp_(max=1)  # neighbours agree whether or not they are right
-    group = compatible[:seeds]
+    group = compatible[:seeds] * (apart[:seeds] < 0.7 * radius)  # where little overlaps, right pairs lie together
     for _ in range(2):
         group = (group @ compatible).mul_(group)
         group = group.div_(group.amax(1, keepdim=True) + 1e-9).square_()
@@ -55,7 +55,7 @@ def robust_poses(source: Tensor, target: Tensor, tolerance: float, seeds: int, c
     votes, order = agreement(poses, source, target, tolerance).sum(1).sort(descending=True, stable=True)
     poses = poses[order]
     places = rigid.embed(poses, radius)
-    repeats = (torch.cdist(places, places) < 1.2 * tolerance).triu(1).any(0)
+    repeats = (torch.cdist(places, places) < 3 * tolerance).triu(1).any(0)
     return poses[(votes + 1).masked_fill(repeats, 0).topk(min(count, len(poses))).indices]
 
 

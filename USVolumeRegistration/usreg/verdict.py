@@ -5,19 +5,21 @@ from typing import NamedTuple
 
 # The log odds that the pose is the right one, and the log of the error in working voxels that it stays under.
 ODDS = {
-    "one": -22.22,
-    "agreement": 16.95,
-    "log misfit": -3.79,
-    "balance": 14.57,
-    "detail": 20.85,
-    "log fitting_patches": 1.16,
+    "one": -19.21,
+    "agreement": 18.84,
+    "log misfit": 0.36,
+    "balance": 11.27,
+    "detail": 18.01,
+    "log fitting_patches": 0.57,
+    "deformation": -4.77,
+    "log last_step": -1.76,
 }
-ERROR = {"one": 1.62, "log scatter": 0.8, "log misfit": 0.41, "log clarity": -0.88, "log last_step": 0.32}
+ERROR = {"one": 1.54, "log scatter": 0.73, "log misfit": 0.53, "log clarity": -0.84, "log last_step": 0.28}
 FLOORS = {"misfit": 0.05, "scatter": 0.05, "last_step": 0.1, "clarity": 0.05, "fitting_patches": 1.0}
 DEFORMATION_ERROR = 5.0
 """Between two phases the heart as a whole moves about this many times as far as its patches slip on each other."""
 
-LEAST_ODDS = 1.5
+LEAST_ODDS = 1.0
 CLEAR_ODDS = 5.0
 """Below this the mirror image is tried too: a heart is symmetric enough to half fit its own."""
 LEAST_OVERLAP = 0.15
@@ -26,7 +28,7 @@ LEAST_LEAD = 0.05
 FEWEST_INLIERS = 3.0
 MOST_SPLIT = 0.12
 MOST_DISAGREEMENT = 1.6
-MOST_ERROR = 0.9
+MOST_ERROR = 0.8
 """As a share of the largest error that counts as right."""
 
 

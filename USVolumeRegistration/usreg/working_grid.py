@@ -22,11 +22,12 @@ from usreg.volume import Volume
 SECTOR_VOXELS = 100_000
 """Working voxels in a sector. Tying the scale to the sector, not to millimetres, keeps the cost constant."""
 MOST_VOXELS = 1_500_000
+MOST_SIZE_RATIO = 6
 SHAPE_MULTIPLE = 8
 SMOOTHING = 0.7
 RMS_GREY = 90.0
 """Every sector is scaled to this level, so that gain and data type make no difference."""
-COVERED = 0.75
+COVERED = 0.5
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,12 @@ class Scan:
 
 def plan(volumes: Sequence[Volume], surveys: Sequence[Survey], sector_voxels: int = SECTOR_VOXELS) -> Layout:
     """One grid that holds any of the sectors."""
+    small, large = (pick(range(len(surveys)), key=lambda n: surveys[n].cubic_mm) for pick in (min, max))
+    if (ratio := (surveys[large].cubic_mm / surveys[small].cubic_mm) ** (1 / 3)) > MOST_SIZE_RATIO:
+        raise InputError(
+            f"{volumes[large].name}: its sector is {ratio:.0f} times as wide as that of {volumes[small].name}; "
+            "check that the spacing of both is in millimetres"
+        )
     boxes = [(s.stop - s.start) * volume.spacing[::-1] for volume, s in zip(volumes, surveys, strict=True)]
     extent = np.max(boxes, axis=0)
     typical = np.exp(np.mean([np.log(s.cubic_mm) for s in surveys]))
