@@ -38,15 +38,16 @@ def probeToWorld(volumeNode: slicer.vtkMRMLVolumeNode) -> np.ndarray:
     is the probe's own motion, whatever fusion or earlier result the volumes sit under. Scale, shear and mirroring
     stay with the volume, since they calibrate the image and no rigid motion could make up for them.
     """
-    matrix = localToWorld(volumeNode)
-    left, _scales, right = np.linalg.svd(matrix[:3, :3])
-    rotation = left @ right
-    matrix[:3, :3] = rotation * (np.sign(np.linalg.det(rotation)), 1, 1)
-    return matrix
+    return _rigidPart(localToWorld(volumeNode))
 
 
 def worldToProbe(volumeNode: slicer.vtkMRMLVolumeNode) -> np.ndarray:
     return np.linalg.inv(probeToWorld(volumeNode))
+
+
+def localToProbe(volumeNode: slicer.vtkMRMLVolumeNode) -> np.ndarray:
+    matrix = localToWorld(volumeNode)
+    return np.linalg.solve(_rigidPart(matrix), matrix)
 
 
 def addTransform(
@@ -60,3 +61,10 @@ def addTransform(
 
 def setParent(node: slicer.vtkMRMLTransformableNode, parent: slicer.vtkMRMLTransformNode | None) -> None:
     node.SetAndObserveTransformNodeID(parent.GetID() if parent else None)
+
+
+def _rigidPart(matrix: np.ndarray) -> np.ndarray:
+    left, _scales, right = np.linalg.svd(matrix[:3, :3])
+    rotation, rigid = left @ right, matrix.copy()
+    rigid[:3, :3] = rotation * (np.sign(np.linalg.det(rotation)), 1, 1)
+    return rigid

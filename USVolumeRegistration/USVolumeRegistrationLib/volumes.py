@@ -9,7 +9,7 @@ from slicer.i18n import tr as _
 from vtk.util.numpy_support import vtk_to_numpy
 
 from usreg import InputError, Volume
-from USVolumeRegistrationLib.frames import localToWorld, worldToProbe
+from USVolumeRegistrationLib.frames import localToProbe, localToWorld
 from USVolumeRegistrationLib.sequences import Playback
 
 
@@ -43,11 +43,12 @@ def voxelToWorld(node: slicer.vtkMRMLVolumeNode) -> np.ndarray:
 def volumeFromNode(node: slicer.vtkMRMLVolumeNode) -> Volume:
     """A node in world space. Grey voxels are shared with the node, not copied."""
     checkUltrasound(node)
-    return _localVolume(node, node.GetName()).moved(localToWorld(node))
+    return _volume(node, localToWorld(node), node.GetName())
 
 
 def inProbeFrame(node: slicer.vtkMRMLVolumeNode) -> Volume:
-    return volumeFromNode(node).moved(worldToProbe(node))
+    checkVoxels(node)
+    return _volume(node, localToProbe(node), node.GetName())
 
 
 def framesInProbeFrame(node: slicer.vtkMRMLVolumeNode) -> Iterator[Volume]:
@@ -56,12 +57,12 @@ def framesInProbeFrame(node: slicer.vtkMRMLVolumeNode) -> Iterator[Volume]:
     if not playback or len(frames := playback.frames()) < 2:
         yield inProbeFrame(node)
         return
-    localToProbe = worldToProbe(node) @ localToWorld(node)
+    placement = localToProbe(node)
     for number, frame in enumerate(frames, 1):
         name = _("{node}, frame {number}").format(node=playback.sequence.GetName(), number=number)
         if not hasVoxels(frame):
             raise InputError(_('"{node}" has no voxels.').format(node=name))
-        yield _localVolume(frame, name).moved(localToProbe)
+        yield _volume(frame, placement, name)
 
 
 def addVolume(volume: Volume, name: str) -> slicer.vtkMRMLScalarVolumeNode:
@@ -75,10 +76,11 @@ def _voxelToLocal(node: slicer.vtkMRMLVolumeNode) -> np.ndarray:
     return slicer.util.arrayFromVTKMatrix(ijkToRas)
 
 
-def _localVolume(node: slicer.vtkMRMLVolumeNode, name: str) -> Volume:
+def _volume(node: slicer.vtkMRMLVolumeNode, placement: np.ndarray, name: str) -> Volume:
+    affine = placement @ _voxelToLocal(node)
     channels = np.moveaxis(arrayFromImage(node.GetImageData()), 3, 0)
     if len(channels) == 1:
-        return Volume(channels[0], _voxelToLocal(node), name)
+        return Volume(channels[0], affine, name)
     from usreg.files.stored import grey_from_colour  # Loads SimpleITK, which Slicer's start must not wait for.
 
-    return Volume(np.ascontiguousarray(grey_from_colour(channels, name)), _voxelToLocal(node), name)
+    return Volume(np.ascontiguousarray(grey_from_colour(channels, name)), affine, name)
