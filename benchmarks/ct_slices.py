@@ -105,6 +105,7 @@ def _box_plots(found: dict[str, list], path: Path) -> None:
     figure = Figure((10, 3.2), layout="constrained")
     for column, axes in enumerate(figure.subplots(1, 3)):
         axes.boxplot([np.array(values)[:, column] for values in found.values()], tick_labels=list(found))
+        axes.tick_params(labelsize=8)
         axes.set(title=MEASURES[column], yscale="log", ylim=(0.02, 100))
     figure.savefig(path, dpi=80)
 
