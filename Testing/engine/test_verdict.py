@@ -5,6 +5,7 @@ import pytest
 
 import usreg
 from benchmarks.impossible import KINDS, make_impossible
+from benchmarks.looks import frames_of
 from usreg.simulation import Scanner, mean_error_mm
 from usreg.simulation.procedure import Procedure
 
@@ -48,3 +49,9 @@ def test_real_frames_at_other_phases_are_doubted(real_data):
         result = usreg.register(frames[0], frame)
         assert not result.trusted
         assert "same cardiac phase" in result.reason
+
+
+@pytest.mark.parametrize("frame", [0, 2, 3, 4])
+def test_fresh_speckle_does_not_hide_the_heartbeat(real_data, frame):
+    rng, loop = np.random.default_rng(frame), frames_of("echo/aortic-root-4d")
+    assert not usreg.register(*(loop[n].look(np.eye(4), 64, rng) for n in (frame, frame + 1))).trusted

@@ -30,6 +30,11 @@ class Estimate:
     def judged(cls, matrix: np.ndarray, signs: dict[str, float], fixed: Scan, spacing_mm: float) -> "Estimate":
         return cls(matrix, signs, judge(signs, spacing_mm, fixed.limit_mm), spacing_mm)
 
+    @property
+    def is_near(self) -> bool:
+        """Trusted, or surely the right anatomy though loosely fitted: a search would find nothing better."""
+        return self.verdict.trusted or weigh(self.signs, ODDS) > CLEAR_ODDS
+
     def report(self, moving: Scan, seconds: float, device: str) -> Registration:
         return Registration(
             self.moving_to_fixed,

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from usreg.errors import InputError
 from usreg.volume import Volume
 
-_FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])  # RAS to LPS, and back
+FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])  # RAS to LPS, and back
 
 
 def affine_from_grid(
@@ -20,7 +20,7 @@ def affine_from_grid(
     affine = np.eye(4)
     affine[:3, :3] = (np.eye(3) if direction is None else np.asarray(direction)) * np.asarray(spacing)
     affine[:3, 3] = origin
-    return _FLIP @ affine
+    return FLIP @ affine
 
 
 def affine_from_image(image: sitk.Image) -> np.ndarray:
@@ -62,7 +62,7 @@ def image_from_volume(volume: Volume) -> sitk.Image:
     voxels = volume.voxels
     itk_type = {"b1": "u1", "f2": "f4"}.get(voxels.dtype.str[1:], voxels.dtype.str[1:])
     image = sitk.GetImageFromArray(voxels.astype(itk_type, copy=False), isVector=False)
-    affine = _FLIP @ volume.voxel_to_world
+    affine = FLIP @ volume.voxel_to_world
     image.SetSpacing(volume.spacing.tolist())
     image.SetOrigin(affine[:3, 3].tolist())
     image.SetDirection((affine[:3, :3] / volume.spacing).ravel().tolist())
@@ -71,7 +71,7 @@ def image_from_volume(volume: Volume) -> sitk.Image:
 
 def transform_from_matrix(moving_to_fixed: np.ndarray) -> sitk.Transform:
     """ITK's resampling transform (a fixed point to its moving point, LPS) for a 4x4 RAS matrix."""
-    fixed_to_moving = _FLIP @ np.linalg.inv(moving_to_fixed) @ _FLIP
+    fixed_to_moving = FLIP @ np.linalg.inv(moving_to_fixed) @ FLIP
     return sitk.AffineTransform(fixed_to_moving[:3, :3].ravel().tolist(), fixed_to_moving[:3, 3].tolist())
 
 
@@ -84,4 +84,4 @@ def matrix_from_transform(transform: sitk.Transform, name: str = "transform") ->
     fixed_to_moving[:3] = np.column_stack([*(tip - origin for tip in tips), origin])
     if not np.isfinite(fixed_to_moving).all() or abs(np.linalg.det(fixed_to_moving)) < 1e-9:
         raise InputError(f"{name}: the transform cannot be inverted")
-    return _FLIP @ np.linalg.inv(fixed_to_moving) @ _FLIP
+    return FLIP @ np.linalg.inv(fixed_to_moving) @ FLIP

@@ -42,8 +42,8 @@ class Effort(NamedTuple):
 
 
 QUICK = Effort(
-    SECTOR_VOXELS, queries=256, matches=256, seeds=48, candidates=3,
-    coarse_patches=64, coarse_steps=3, fine_patches=128, fine_steps=3,
+    SECTOR_VOXELS, queries=192, matches=192, seeds=48, candidates=3,
+    coarse_patches=48, coarse_steps=3, fine_patches=96, fine_steps=3,
 )  # fmt: skip
 THOROUGH = Effort(
     170_000, queries=1400, matches=1200, seeds=600, candidates=16,

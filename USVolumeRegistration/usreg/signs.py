@@ -15,6 +15,10 @@ from usreg.backend import to_array
 from usreg.patches import FLAT, Comparison, Patches
 from usreg.refinement import normal_equations, similarity, support, weights
 
+NEIGHBOURHOOD = 8.0
+"""The width of a patch, in working voxels."""
+NOISE_BEND = 0.09
+"""What rigid pairs show, in working voxels."""
 STRONGEST = 96
 """Patches come strongest first, and this many hold real edges in any heart."""
 NOISE_MISFIT = 1.9
@@ -50,13 +54,11 @@ def image_signs(
     pulls = rigid.solve(normal_equations(comparison)[0], (weight[..., None] * comparison.gradient).mT)
 
     # How far each patch would move by itself, across its edges, and how much of that its noise accounts for.
-    stiffness = comparison.hessian[..., 3:, 3:].diagonal(dim1=-2, dim2=-1).sum(-1) * comparison.correlation.clamp(
-        min=0.3
-    )
-    slip = comparison.gradient[..., 3:].square().sum(-1) / (stiffness + 1e-6).square()
-    noise = (1 - comparison.correlation.square()) / (
-        comparison.count * stiffness * comparison.correlation.clamp(min=0.3) + 1e-6
-    )
+    correlation = comparison.correlation.clamp(min=0.3)
+    edges = comparison.hessian[..., 3:, 3:]
+    strength = edges.diagonal(dim1=-2, dim2=-1).sum(-1) + 1e-6
+    slip = comparison.gradient[..., 3:] / (strength * correlation)[..., None]
+    noise = (1 - comparison.correlation.square()) / (comparison.count * strength * correlation.square() + 1e-6)
     sure = share * comparison.correlation.clamp(min=0).square()
 
     strongest, strong = comparison.correlation[:, :STRONGEST], share[:, :STRONGEST]
@@ -71,9 +73,10 @@ def image_signs(
         "similarity": similarity(comparison).mean(),
         "fitting_patches": (share * (comparison.correlation * 4 - 2).clamp(0, 1)).sum() / valid[:, 0].numel(),
         "split": torch.minimum(strong_share(strongest > 0.99), strong_share(strongest < 0.6)),
+        "bend": _bending(patches.points, slip, edges / strength[..., None, None], weight),
         "scatter": rms_travel(pulls),
         "last_step": rms_travel(pulls.sum(2, keepdim=True)),
-        "misfit": ((sure * slip).sum() / sure.sum().clamp(min=1e-3)).sqrt(),
+        "misfit": ((sure * slip.square().sum(-1)).sum() / sure.sum().clamp(min=1e-3)).sqrt(),
         "noise": ((sure * noise).sum() / sure.sum().clamp(min=1e-3)).sqrt(),
         "disagreement": loop.norm(dim=1) @ inside[0] / inside[0].sum().clamp(min=1),
         "stiffness": _stiffness(patches.points, grey, valid, weight),
@@ -98,8 +101,23 @@ def unpack(packed: Packed) -> Reading:
     ratios = np.linalg.eigvals(np.linalg.pinv(stiffness[:, 1:]) @ stiffness[:, :1]).real
     clarity, balance = (ratios.min(-1) / (abs(ratios).mean(-1) + 1e-9)).clip(min=0).mean(0).tolist()
     signs = dict(zip(packed.names, scalars.tolist(), strict=True))
-    deformation = max(signs["misfit"] ** 2 - (NOISE_MISFIT * signs.pop("noise")) ** 2, 0) ** 0.5
+    excess = signs["misfit"] ** 2 - (NOISE_MISFIT * signs.pop("noise")) ** 2, signs.pop("bend") ** 2 - NOISE_BEND**2
+    deformation = max(*excess, 0) ** 0.5
     return Reading(pose, {**signs, "clarity": clarity, "balance": balance, "deformation": deformation})
+
+
+def _bending(points: Tensor, slip: Tensor, facing: Tensor, weight: Tensor) -> Tensor:
+    """The RMS of the motion that no rigid pose explains, from the (B, P, 3) slips of the patches.
+
+    Noise pushes neighbouring patches apart at random, and deformation pushes them alike. A patch slips only across
+    its edges, whose directions (B, P, 3, 3) `facing` holds.
+    """
+    centres = points[..., 0].mT
+    near = torch.cdist(centres, centres).square_().mul_(-0.5 / NEIGHBOURHOOD**2).clamp_(min=-20).exp_()
+    near = near * (1 - rigid.identity(near.shape[1], near.device))
+    values = torch.cat([slip, facing.flatten(2)], 2) * weight[..., None]
+    products = (values * (near @ values)).sum((0, 1))
+    return (3 * products[:3].sum().clamp(min=0) / products[3:].sum().clamp(min=1e-3)).sqrt()
 
 
 def _shape_signs(grey: Tensor, valid: Tensor, share: Tensor) -> dict[str, Tensor]:

@@ -5,25 +5,25 @@ from typing import NamedTuple
 
 # The log odds that the pose is the right one, and the log of the error in working voxels that it stays under.
 ODDS = {
-    "one": -19.21,
-    "agreement": 18.84,
-    "log misfit": 0.36,
-    "balance": 11.27,
-    "detail": 18.01,
-    "log fitting_patches": 0.57,
-    "deformation": -4.77,
-    "log last_step": -1.76,
+    "one": -21.79,
+    "agreement": 13.19,
+    "log misfit": -1.29,
+    "balance": 14.16,
+    "detail": 14.34,
+    "log fitting_patches": 1.4,
+    "deformation": -3.82,
+    "log last_step": -2.43,
 }
-ERROR = {"one": 1.54, "log scatter": 0.73, "log misfit": 0.53, "log clarity": -0.84, "log last_step": 0.28}
+ERROR = {"one": 1.06, "log scatter": 1.0, "log misfit": 0.4, "log clarity": -0.98, "log last_step": -0.07}
 FLOORS = {"misfit": 0.05, "scatter": 0.05, "last_step": 0.1, "clarity": 0.05, "fitting_patches": 1.0}
-DEFORMATION_ERROR = 5.0
+DEFORMATION_ERROR = 6.0
 """Between two phases the heart as a whole moves about this many times as far as its patches slip on each other."""
 
 LEAST_ODDS = 1.0
 CLEAR_ODDS = 5.0
 """Below this the mirror image is tried too: a heart is symmetric enough to half fit its own."""
 LEAST_OVERLAP = 0.15
-LEAST_FIRMNESS = 0.05
+LEAST_FIRMNESS = 0.08
 LEAST_LEAD = 0.05
 FEWEST_INLIERS = 3.0
 MOST_SPLIT = 0.12
@@ -90,7 +90,7 @@ def is_clear(signs: dict[str, float], verdict: Verdict, limit_mm: float) -> bool
         verdict.trusted
         and verdict.expected_error_mm < 0.5 * limit_mm
         and weigh(signs, ODDS) > CLEAR_ODDS
-        and signs["clarity"] * signs["balance"] > 2 * LEAST_FIRMNESS
+        and signs["clarity"] * signs["balance"] > 1.6 * LEAST_FIRMNESS
         and signs.get("lead", 1) > 0.3
         and signs["last_step"] < 0.25
     )

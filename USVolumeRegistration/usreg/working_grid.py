@@ -19,7 +19,7 @@ from usreg.inputs import VolumeSource, as_ultrasound, as_volume
 from usreg.sector import Survey, erode, fill_sector, survey
 from usreg.volume import Volume
 
-SECTOR_VOXELS = 100_000
+SECTOR_VOXELS = 56_000
 """Working voxels in a sector. Tying the scale to the sector, not to millimetres, keeps the cost constant."""
 MOST_VOXELS = 1_500_000
 MOST_SIZE_RATIO = 6
@@ -106,7 +106,7 @@ def grid_to_world(volume: Volume, found: Survey, layout: Layout) -> np.ndarray:
 def resample(volume: Volume, found: Survey, layout: Layout, device: torch.device) -> Tensor:
     """(2, D, H, W): grey level times coverage, and coverage, which is the share of a voxel inside the sector."""
     steps = layout.spacing_mm / volume.spacing[::-1]
-    factors = np.clip(steps + 0.35, 1, (found.stop - found.start) // 2 + 1).astype(int)
+    factors = np.clip(steps + 0.5, 1, (found.stop - found.start) // 2 + 1).astype(int)
     sums = _bin(to_tensor(volume.voxels[found.start[0] : found.stop[0]], device), found, factors)
     inside = erode(fill_sector(_nonzero(sums)))  # a bin on the rim is partly empty, and so too dark
 

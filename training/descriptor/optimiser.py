@@ -1,4 +1,4 @@
-"""Muon for convolution kernels. torch's own takes only matrices, and leaves the other parameters to a second optimiser."""
+"""Muon for convolution kernels and biases. torch's own takes only matrices."""
 
 from collections.abc import Iterable
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from usreg.errors import InputError
 from usreg.files import atomic_write
-from usreg.itk_bridge import _FLIP
+from usreg.itk_bridge import FLIP
 
 
 def read_points(path: Path) -> np.ndarray:
@@ -23,7 +23,7 @@ def read_points(path: Path) -> np.ndarray:
         raise InputError(
             f"{path}: expected Slicer markups (.mrk.json, .fcsv), or rows of x, y and z in RAS mm"
         ) from None
-    return points @ _FLIP[:3, :3] if is_lps else points
+    return points @ FLIP[:3, :3] if is_lps else points
 
 
 def write_points(points: np.ndarray, path: Path) -> None:

@@ -38,7 +38,7 @@ def register_loops(estimator: Estimator, fixed: Sequence[Scan], moving: Sequence
     for number in chosen:
         if number != first:
             near = reference.follow(moving[number], pose)
-            estimates.append(numbered(near if near.verdict.trusted else reference.find(moving[number], pose), number))
+            estimates.append(numbered(near if near.is_near else reference.find(moving[number], pose), number))
     joint = combine(estimates, moving[first])
     return replace(joint, signs=joint.signs | {"similarity_before": found.signs["similarity_before"]})
 

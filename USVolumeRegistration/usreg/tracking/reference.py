@@ -21,7 +21,7 @@ from usreg.working_grid import COVERED, Scan
 MOST_FRAMES = 128
 BLENDED_UP_TO = 24
 """A beat of no more frames than this gets a blend between each two, since live frames fall between them."""
-PHASE_PATCHES = 96
+PHASE_PATCHES = 64
 SETTLED = 0.2
 """A pose whose last step was longer than this, in working voxels, is refined again."""
 EXTRA_ROUNDS = 2
@@ -102,12 +102,8 @@ class Reference:
     def _phase(self, live: Fine, pose: Tensor) -> Tensor:
         if self.table is None:
             return torch.zeros(1, dtype=torch.long, device=pose.device)
-        # A blend has less noise and so would always score higher. Its turn is judged from the frames on either side.
-        scores = self.table.scores(live.image, pose)
-        best = scores.argmax(0, keepdim=True)
-        rise, fall = scores[best] - scores.roll(1)[best], scores[best] - scores.roll(-1)[best]
-        peak = best + (rise - fall) / (2 * (rise + fall) + 1e-6)
-        return (peak * self.phases_a_frame).round().long() % len(self.phases.inside)
+        frame, towards = self.table.nearest(live.image, pose)
+        return frame if self.phases_a_frame == 1 else (2 * frame + towards) % len(self.phases.inside)
 
 
 class _PhaseTable:
@@ -124,10 +120,24 @@ class _PhaseTable:
         self.valid = valid[chosen, 0]
         self.grey = (grey[chosen] - grey[chosen].mean((1, 2), keepdim=True)) * valid[chosen]
         self.squares = self.grey.square()
+        self.likeness = torch.stack([self._scores(frame.clone()) for frame in self.grey.unbind(1)])
 
-    def scores(self, image: Image, pose: Tensor) -> Tensor:
-        """(frames,): how well each frame's patches correlate with the image."""
-        seen = image.at(pose[None], self.points).view_as(self.valid)
+    def nearest(self, image: Image, pose: Tensor) -> tuple[Tensor, Tensor]:
+        """(1,) each: the frame most like the image, and -1 or 1 if the image lies midway to a neighbour, else 0.
+
+        A blend has less noise, and would always score higher than a frame. The image is taken to lie between two
+        frames if it is more like the second than the first frame itself is, by more than it prefers the first.
+        """
+        scores = self._scores(image.at(pose[None], self.points).view_as(self.valid))
+        best = scores.argmax(0, keepdim=True)
+        usual = self.likeness[best][0]
+        usual = usual * (scores.sum() - scores[best]) / (usual.sum() - usual[best]).clamp(min=1e-3)
+        sides = torch.cat([best - 1, best + 1]) % len(scores)
+        pull, side = (2 * scores[sides] - usual[sides] - scores[best]).max(0, keepdim=True)
+        return best, (2 * side - 1) * (pull > 0)
+
+    def _scores(self, seen: Tensor) -> Tensor:
+        """(frames,): how well each frame's patches correlate with `seen`, which is overwritten."""
         valid = (seen * 0 + self.valid).nan_to_num_(0)
         count = valid.sum(1, keepdim=True) + 1e-3
         seen = seen.nan_to_num_(0).mul_(valid)

@@ -67,7 +67,7 @@ class Tracker:
         return self._accept(estimate).report(scan, time.perf_counter() - started, where)
 
     def _is_near(self, estimate: Estimate) -> bool:
-        return estimate.verdict.trusted or (self._gate is not None and self._gate.is_beating(estimate))
+        return estimate.is_near or (self._gate is not None and self._gate.is_beating(estimate))
 
     def _accept(self, estimate: Estimate) -> Estimate:
         if self._is_near(estimate):
