@@ -35,8 +35,10 @@ def test_a_noiseless_symmetric_phantom_is_doubted_even_against_itself(squash):
 
 
 def test_the_heartbeat_shows_in_the_expected_error_and_then_in_the_verdict():
-    frames = Procedure(1, 64, scanner=Scanner(rays=(40, 40, 80))).reference(8)
-    near, systole = usreg.register(frames[0], frames[7]), usreg.register(frames[0], frames[3])
+    procedure = Procedure(1, 64, scanner=Scanner(rays=(40, 40, 80)))
+    frames = [procedure.scan(procedure.heart.at(phase), np.eye(4), n) for n, phase in enumerate((0, 0, 0.07, 0.38))]
+    same, near, systole = (usreg.register(frames[0], frame) for frame in frames[1:])
+    assert near.expected_error_mm > 2 * same.expected_error_mm
     assert near.trusted
     assert mean_error_mm(frames[0], near.moving_to_fixed, np.eye(4)) < near.expected_error_mm
     assert not systole.trusted

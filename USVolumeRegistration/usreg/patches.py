@@ -24,7 +24,7 @@ class Image(NamedTuple):
 
     @classmethod
     def of(cls, grey: Tensor, inside: Tensor, step: int) -> "Image":
-        """`inside` is positive in the sector and 0 outside, where 0 / 0 then makes the NaN. That is quicker than `where`."""
+        """`inside` is positive in the sector and 0 outside, where 0 / 0 makes the NaN sooner than `where` does."""
         return cls(pad(grey * inside / inside, (1,) * 6, value=torch.nan)[:, None], step)
 
     def at(self, poses: Tensor, points: Tensor) -> Tensor:
@@ -43,11 +43,15 @@ class Patches(NamedTuple):
     basis: Tensor
     """(B, P, 8, n): 1, the grey level, and its derivatives by a twist. All 0 at a point outside the sector."""
 
+    def take(self, items: Tensor | slice) -> "Patches":
+        return Patches(self.points[items], self.basis[items])
+
 
 class Comparison(NamedTuple):
     """For each of (B, P) patches: the least-squares problem of the twist that would fit it best."""
 
-    count: Tensor
+    shared: Tensor
+    """(B, P): how many points lie in both sectors."""
     correlation: Tensor
     gradient: Tensor
     """(B, P, 6)"""

@@ -80,6 +80,15 @@ class Fine(NamedTuple):
         inside = grids[:, 1, 1::CELL, 1::CELL, 1::CELL] > 0.25  # the rim, which was eroded, counts towards overlap
         return cls(image, choose_patches(image, PATCH_SIDE, patches), inside.float())
 
+    def take(self, items: Tensor) -> "Fine":
+        return Fine(Image(self.image.grey[items], 1), self.patches.take(items), self.inside[items])
+
+    def join(self, other: "Fine") -> "Fine":
+        patches = Patches(*map(torch.cat, zip(self.patches, other.patches, strict=True)))
+        return Fine(
+            Image(torch.cat([self.image.grey, other.image.grey]), 1), patches, torch.cat([self.inside, other.inside])
+        )
+
 
 def cells_inside(inside: Tensor) -> Tensor:
     """A mask at the network's input size -> at its output size."""

@@ -10,7 +10,7 @@ FEWEST_POINTS = 8
 
 
 def support(comparison: Comparison) -> Tensor:
-    return (comparison.count - FEWEST_POINTS).clamp(min=0)
+    return (comparison.shared - FEWEST_POINTS).clamp(min=0)
 
 
 def weights(comparison: Comparison) -> Tensor:

@@ -58,7 +58,7 @@ def image_signs(
     edges = comparison.hessian[..., 3:, 3:]
     strength = edges.diagonal(dim1=-2, dim2=-1).sum(-1) + 1e-6
     slip = comparison.gradient[..., 3:] / (strength * correlation)[..., None]
-    noise = (1 - comparison.correlation.square()) / (comparison.count * strength * correlation.square() + 1e-6)
+    noise = (1 - comparison.correlation.square()) / (comparison.shared * strength * correlation.square() + 1e-6)
     sure = share * comparison.correlation.clamp(min=0).square()
 
     strongest, strong = comparison.correlation[:, :STRONGEST], share[:, :STRONGEST]

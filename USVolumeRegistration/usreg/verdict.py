@@ -16,8 +16,9 @@ ODDS = {
 }
 ERROR = {"one": 1.06, "log scatter": 1.0, "log misfit": 0.4, "log clarity": -0.98, "log last_step": -0.07}
 FLOORS = {"misfit": 0.05, "scatter": 0.05, "last_step": 0.1, "clarity": 0.05, "fitting_patches": 1.0}
-DEFORMATION_ERROR = 6.0
-"""Between two phases the heart as a whole moves about this many times as far as its patches slip on each other."""
+USUAL_SWAY = 6.0
+"""Between two phases the heart as a whole moves about this many times as far as its patches slip on each other.
+A reference heartbeat shows its own figure."""
 
 LEAST_ODDS = 1.0
 CLEAR_ODDS = 5.0
@@ -49,7 +50,9 @@ def weigh(signs: dict[str, float], coefficients: dict[str, float]) -> float:
 
 def judge(signs: dict[str, float], spacing_mm: float, limit_mm: float) -> Verdict:
     """`spacing_mm` is that of the working grid. Only a search at any rotation gives a lead and inliers."""
-    expected = spacing_mm * hypot(exp(min(weigh(signs, ERROR), 4)), DEFORMATION_ERROR * signs["deformation"])
+    expected = spacing_mm * hypot(
+        exp(min(weigh(signs, ERROR), 4)), signs.get("sway", USUAL_SWAY) * signs["deformation"]
+    )
     if weigh(signs, ODDS) < LEAST_ODDS or signs.get("inliers", FEWEST_INLIERS) < FEWEST_INLIERS:
         if signs["similarity"] < 0.2:
             reason = (

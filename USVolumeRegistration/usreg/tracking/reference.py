@@ -7,15 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from usreg import pipeline, working_grid
+from usreg import pipeline, rigid, working_grid
 from usreg.backend import to_array, to_floats
 from usreg.errors import InputError
 from usreg.estimation import Estimate, Estimator
 from usreg.grids import lattice
-from usreg.patches import FLAT, Image, Patches, tiles
+from usreg.patches import FLAT, Image, tiles
 from usreg.pipeline import PATCH_SIDE, QUICK, Fine
 from usreg.refinement import refine, similarity
 from usreg.signs import pack, unpack
+from usreg.verdict import USUAL_SWAY
 from usreg.working_grid import COVERED, Scan
 
 MOST_FRAMES = 128
@@ -25,6 +26,7 @@ PHASE_PATCHES = 64
 SETTLED = 0.2
 """A pose whose last step was longer than this, in working voxels, is refined again."""
 EXTRA_ROUNDS = 2
+LEAST_SWAY = 2.0
 
 
 class Reference:
@@ -50,6 +52,7 @@ class Reference:
         if self.phases_a_frame == 2:
             grids = torch.stack([grids, (grids + grids.roll(-1, 0)) / 2], 1).flatten(0, 1)
         self.phases = Fine.of(grids, QUICK.fine_patches)
+        self.sway = self._measure_sway()
 
     def find(self, scan: Scan, guess: np.ndarray) -> Estimate:
         """Search at any rotation."""
@@ -60,7 +63,7 @@ class Reference:
         to_world, device = scan.to_world(self.layout), self.estimator.device
         live = Fine.of(scan.grid(self.layout, device)[None], 1)
         start = to_floats(np.linalg.inv(found.moving_to_fixed @ to_world) @ self.to_world, device)
-        frames = Patches(*(part[:: self.phases_a_frame] for part in self.phases.patches))
+        frames = self.phases.patches.take(slice(None, None, self.phases_a_frame))
         poses, fits = refine(frames, live.image, start.expand(len(self.scans), 4, 4), 4)
         best = to_array(poses[similarity(fits).argmax()])
         near = self.follow(scan, self.to_world @ np.linalg.inv(to_world @ best))
@@ -78,25 +81,31 @@ class Reference:
             if reading.signs["last_step"] < SETTLED:
                 break
             reading = unpack(pack(*self._step(live, to_floats(reading.pose, device))))
-        reading.signs["similarity_before"] = before
+        reading.signs.update(similarity_before=before, sway=self.sway)
         matrix = self.to_world @ np.linalg.inv(to_world @ reading.pose)
         return Estimate.judged(matrix, reading.signs, self.scans[0], self.layout.spacing_mm)
+
+    def _measure_sway(self) -> float:
+        """How far this heart seems to move for each voxel by which it deforms, from frames an eighth of a beat apart.
+
+        A zoomed view of the aortic root sways several times as much as a view of the whole heart.
+        """
+        frames, device = len(self.scans), self.estimator.device
+        gap, ratios = max(round(frames / 8), 1), []
+        for first in range(0, frames if frames > 3 else 0, gap):
+            pair = torch.tensor([first, (first + gap) % frames], device=device) * self.phases_a_frame
+            pose, signs = unpack(pack(*pipeline.settle(self.phases.take(pair), rigid.identity(4, device), 8)))
+            if signs["deformation"] > 0.15:
+                travel = self.scans[0].gap_mm(self.to_world @ pose @ np.linalg.inv(self.to_world), np.eye(4))
+                ratios.append(travel / self.layout.spacing_mm / signs["deformation"])
+        return max(*ratios, LEAST_SWAY) if ratios else USUAL_SWAY
 
     def _step(self, live: Fine, pose: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """The phase and the pose each sharpen the other, so they are found in turn."""
         phase = self._phase(live, pose)
-        poses, before = refine(Patches(*(part[phase] for part in self.phases.patches)), live.image, pose[None], 1)
+        poses, before = refine(self.phases.patches.take(phase), live.image, pose[None], 1)
         phase = self._phase(live, poses[0])
-
-        def pair(reference: Tensor, new: Tensor) -> Tensor:
-            return torch.cat([reference[phase], new])
-
-        both = Fine(
-            Image(pair(self.phases.image.grey, live.image.grey), 1),
-            Patches(*map(pair, self.phases.patches, live.patches)),
-            pair(self.phases.inside, live.inside),
-        )
-        pose, signs = pipeline.settle(both, poses[0], 2)
+        pose, signs = pipeline.settle(self.phases.take(phase).join(live), poses[0], 2)
         return pose, signs | {"similarity_before": similarity(before)[0], "frame": phase[0] / self.phases_a_frame}
 
     def _phase(self, live: Fine, pose: Tensor) -> Tensor:
@@ -132,6 +141,7 @@ class _PhaseTable:
         best = scores.argmax(0, keepdim=True)
         usual = self.likeness[best][0]
         usual = usual * (scores.sum() - scores[best]) / (usual.sum() - usual[best]).clamp(min=1e-3)
+        usual = torch.minimum(usual, 0.97 * scores[best])  # so that a near tie always means midway
         sides = torch.cat([best - 1, best + 1]) % len(scores)
         pull, side = (2 * scores[sides] - usual[sides] - scores[best]).max(0, keepdim=True)
         return best, (2 * side - 1) * (pull > 0)
