@@ -3,7 +3,6 @@
 The paper gives neither the input's size nor the widths of the last three convolutions: those here are this project's.
 """
 
-from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 
@@ -100,23 +99,8 @@ def read(path: Path) -> SliceNetwork:
     tensors, header = weights.read(path, NAME)
     if header.get("preprocessing") != PREPROCESSING:
         raise InputError(f"{path}: the weights were trained on another preprocessing than this usreg applies")
-    try:
-        with torch.device("meta"):
-            network = SliceNetwork(**header["architecture"])
-        network.load_state_dict({n: t.float() if t.is_floating_point() else t for n, t in tensors.items()}, assign=True)
-    except (KeyError, RuntimeError, TypeError) as error:
-        raise InputError(f"{path}: the weights do not fit the architecture in their header") from error
-    return network
+    return weights.restore(path, lambda: SliceNetwork(**header["architecture"]), tensors)
 
 
 def load(path: str | PathLike[str], device: torch.device) -> SliceNetwork:
-    """The network, ready to run. It is kept until its file changes."""
-    file = Path(path)
-    if not file.is_file():
-        raise InputError(f"{file}: no such weights file")
-    return _ready(file.absolute(), file.stat().st_mtime_ns, device)
-
-
-@lru_cache(maxsize=1)
-def _ready(path: Path, _modified: int, device: torch.device) -> SliceNetwork:
-    return read(path).eval().requires_grad_(False).to(device)
+    return weights.load(path, read, device)

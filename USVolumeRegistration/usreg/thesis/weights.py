@@ -3,8 +3,6 @@
 from dataclasses import asdict
 from pathlib import Path
 
-import torch
-
 from usreg import weights
 from usreg.errors import InputError
 from usreg.options import FILTERS
@@ -23,24 +21,20 @@ def serialise(network: AffineNetwork, size: PatchSize, filter: str) -> bytes:
 
 def read(path: Path, filter: str, checkpointing: bool = False) -> tuple[AffineNetwork, PatchSize]:
     """The network in a file, if it was trained for `filter`."""
-    if not path.is_file():
-        raise InputError(f"{path}: no such weights file")
     tensors, header = weights.read(path, "thesis")
     trained = next((f for f in (*FILTERS, ANY_FILTER) if header.get("preprocessing") == _preprocessing(f)), None)
     if trained is None:
         raise InputError(f"{path}: the weights were trained on another preprocessing than this usreg applies")
     if trained not in (filter, ANY_FILTER):
         raise InputError(f"{path}: the weights were trained with the filter {trained}, but {filter} is chosen")
-    try:
-        size = PatchSize(**header["architecture"])
-        if size.side < 1:
-            raise ValueError(size.side)
-        with torch.device("meta"):
-            network = AffineNetwork(size.side, checkpointing)
-        network.load_state_dict({n: t.float() if t.is_floating_point() else t for n, t in tensors.items()}, assign=True)
-    except (KeyError, RuntimeError, TypeError, ValueError) as error:
-        raise InputError(f"{path}: the weights do not fit the architecture in their header") from error
-    return network, size
+
+    def build() -> AffineNetwork:
+        side = PatchSize(**header["architecture"]).side
+        if side < 1:
+            raise ValueError(side)
+        return AffineNetwork(side, checkpointing)
+
+    return weights.restore(path, build, tensors), PatchSize(**header["architecture"])
 
 
 def _preprocessing(filter: str) -> str:

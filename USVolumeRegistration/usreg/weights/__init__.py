@@ -1,20 +1,22 @@
 """Weights files: safetensors, with a header that says which network they fit."""
 
 import json
+from collections.abc import Callable
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
-from torch import Tensor
+from torch import Tensor, nn
 
 from usreg.backend import fast_dtype
 from usreg.errors import InputError
 from usreg.network import DescriptorNetwork
 
+Network = TypeVar("Network", bound=nn.Module)
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parent / "descriptor.safetensors"
 PREPROCESSING = "contrast, darkened grey, mask"
@@ -32,6 +34,8 @@ def serialise(tensors: dict[str, Tensor], network: str, architecture: dict[str, 
 
 def read(path: Path, network: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The tensors and header of a file made for `network`."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such weights file")
     try:
         with safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {})["usreg"])
@@ -48,30 +52,43 @@ def read(path: Path, network: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
     return tensors, header
 
 
-def read_descriptor(path: Path) -> DescriptorNetwork:
-    tensors, header = read(path, "descriptor")
-    if header.get("preprocessing") != PREPROCESSING:
-        raise InputError(f"{path}: the weights were trained on another preprocessing than this usreg applies")
+def restore(path: Path, build: Callable[[], Network], tensors: dict[str, Tensor]) -> Network:
+    """Fill the network that `build` makes from a file's header. Nothing is allocated for a header that lies."""
     try:
-        if header["architecture"].get("blocks", 0) > len(tensors):
-            raise TypeError
         with torch.device("meta"):
-            network = DescriptorNetwork(**header["architecture"])
-        network.load_state_dict({name: tensor.float() for name, tensor in tensors.items()}, assign=True)
-    except (AttributeError, KeyError, RuntimeError, TypeError) as error:
+            network = build()
+        network.load_state_dict({n: t.float() if t.is_floating_point() else t for n, t in tensors.items()}, assign=True)
+    except (AttributeError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{path}: the weights do not fit the architecture in their header") from error
     return network
 
 
-def load_descriptor(path: str | PathLike[str] | None, device: torch.device) -> DescriptorNetwork:
-    """The network, ready to run. It is kept until its file changes."""
-    file = Path(path or SHIPPED)
-    if not file.is_file():
-        raise InputError(f"{file}: no such weights file")
-    return _ready(file.absolute(), file.stat().st_mtime_ns, device)
+def load(path: str | PathLike[str], reader: Callable[[Path], Network], device: torch.device) -> Network:
+    """The network that `reader` reads, ready to run. It is kept until its file changes."""
+    file = Path(path)
+    return _ready(file.absolute(), file.stat().st_mtime_ns if file.is_file() else 0, reader, device)
 
 
 @lru_cache(maxsize=4)
-def _ready(path: Path, _modified: int, device: torch.device) -> DescriptorNetwork:
-    network = read_descriptor(path).eval().requires_grad_(False)
-    return network.to(device, fast_dtype(device), memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+def _ready(path: Path, _modified: int, reader: Callable[[Path], Network], device: torch.device) -> Network:
+    network = reader(path).eval().requires_grad_(False).to(device)
+    if isinstance(network, DescriptorNetwork):
+        network.to(fast_dtype(device), memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    return network
+
+
+def read_descriptor(path: Path) -> DescriptorNetwork:
+    tensors, header = read(path, "descriptor")
+    if header.get("preprocessing") != PREPROCESSING:
+        raise InputError(f"{path}: the weights were trained on another preprocessing than this usreg applies")
+
+    def build() -> DescriptorNetwork:
+        if header["architecture"].get("blocks", 0) > len(tensors):
+            raise ValueError("more blocks than tensors")
+        return DescriptorNetwork(**header["architecture"])
+
+    return restore(path, build, tensors)
+
+
+def load_descriptor(path: str | PathLike[str] | None, device: torch.device) -> DescriptorNetwork:
+    return load(path or SHIPPED, read_descriptor, device)
