@@ -52,14 +52,17 @@ def track(args: argparse.Namespace) -> None:
     procedure = Procedure(FIRST_SEED, 224)
     reference, frames = procedure.reference(8), [frame.volume for frame in procedure.frames(2)]
     tracker = usreg.Tracker(reference, device=args.device)
-    times = [seconds(partial(tracker.update, frame), 1) for frame in (frames + frames[::-1]) * 8][40:]
+    times, peer = [], []
+    for frame in frames[::2]:  # in turns, so that both meet the machine under the same load
+        times += [seconds(partial(tracker.update, live), 1) for live in frames + frames[::-1]]
+        if "simpleitk" in args.peers:
+            from benchmarks.peers import run_peer
+
+            peer.append(run_peer("simpleitk", reference[0], frame)[1])
     median, worst = np.percentile(times, (50, 99))
     print(f"update, 224 voxels: {1000 * median:.1f} ms, {1 / np.mean(times):.0f} a second, 99% {1000 * worst:.1f} ms")
-    if "simpleitk" in args.peers:
-        from benchmarks.peers import run_peer
-
-        peer = np.median([run_peer("simpleitk", reference[0], frame)[1] for frame in frames])
-        print(f"simpleitk on the same frames: {1000 * peer:.0f} ms, {peer / median:.1f} times as long")
+    if peer:
+        print(f"simpleitk, same frames: {1000 * np.median(peer):.0f} ms, {np.median(peer) / median:.1f} times as long")
 
 
 def filters(args: argparse.Namespace) -> None:

@@ -6,7 +6,7 @@ torch's own numpy bridge is not used: it fails where torch 2.2 meets numpy 2, as
 import warnings
 from collections.abc import Callable
 from functools import cache
-from typing import TypeVar
+from typing import ParamSpec, TypeVar
 
 import numpy as np
 import torch
@@ -15,12 +15,18 @@ from torch import Tensor
 from usreg.errors import InputError
 from usreg.options import DEVICES
 
+P = ParamSpec("P")
 T = TypeVar("T")
 CPU = torch.device("cpu")
 
 # Once glibc has freed a block this large, it keeps smaller ones for reuse (M_MMAP_THRESHOLD in mallopt(3)).
 # Otherwise each temporary tensor is paged in afresh, which costs a third of a registration. No page is touched here.
 np.empty(31 << 20, np.uint8)
+
+
+def constant(make: Callable[P, T]) -> Callable[P, T]:
+    """Cache a function of shapes that makes tensors. They are ordinary ones, so that training can use them too."""
+    return cache(torch.inference_mode(False)(make))  # type: ignore[return-value]
 
 
 def to_tensor(array: np.ndarray, device: torch.device = CPU) -> Tensor:
@@ -66,7 +72,7 @@ def run_on(device: str, job: Callable[[torch.device], T]) -> tuple[T, str]:
     """Run `job` on the GPU if that is wanted and works, else on the CPU. Also returns where, and why."""
     if device not in DEVICES:
         raise InputError(f"device must be one of {', '.join(DEVICES)}, got {device!r}")
-    with torch.no_grad():
+    with torch.inference_mode():
         if device == "cpu" or (device == "auto" and not torch.cuda.is_available()):
             return job(CPU), "cpu"
         fault = cuda_fault()

@@ -5,13 +5,12 @@ Filters are products with banded matrices, which run many times faster than 3D c
 """
 
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from usreg.backend import to_floats
+from usreg.backend import constant, to_floats
 
 
 def along_axes(grid: Tensor, matrices: Sequence[Tensor]) -> Tensor:
@@ -30,7 +29,7 @@ def gaussian_rows(centres: np.ndarray, length: int, sigma: float) -> np.ndarray:
     return weights / np.exp(-0.5 * whole**2).sum(1, keepdims=True)
 
 
-@cache
+@constant
 def _blur_matrix(length: int, sigma: float, step: int, device: torch.device) -> Tensor:
     return to_floats(gaussian_rows(np.arange(length // step) * step + (step - 1) / 2, length, sigma), device)
 
@@ -42,14 +41,14 @@ def blur(grid: Tensor, sigma: float | Sequence[float], step: int = 1) -> Tensor:
     return along_axes(grid, [_blur_matrix(length, width, step, grid.device) for length, width in sizes])
 
 
-@cache
+@constant
 def lattice(shape: tuple[int, ...], step: float, device: torch.device) -> Tensor:
     """(D, H, W, 3): the points of a grid whose voxels are `step` wide. Shared, so not to be written to."""
     axes = [(torch.arange(length, device=device) - (length - 1) / 2) * step for length in shape]
     return torch.stack(torch.meshgrid(*axes, indexing="ij")[::-1], -1)
 
 
-@cache
+@constant
 def half_extent(shape: tuple[int, ...], step: float, device: torch.device) -> Tensor:
     return to_floats(np.array(shape[::-1]) * step / 2, device)
 

@@ -1,13 +1,12 @@
 """Correspondences between two volumes, from the network's descriptors."""
 
-from functools import cache
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from usreg.backend import fast_dtype
+from usreg.backend import constant, fast_dtype
 from usreg.grids import lattice, pick
 
 CELL = 4
@@ -53,7 +52,7 @@ def match(features: Features, queries: int, keep: int) -> Matches:
     return Matches(fixed[best], moving[best])
 
 
-@cache
+@constant
 def _neighbours(shape: tuple[int, ...], device: torch.device) -> Tensor:
     """(cells, 27) indices."""
     index = torch.arange(shape[0] * shape[1] * shape[2], dtype=torch.float32).view(1, *shape)

@@ -131,13 +131,16 @@ def search(
 
 def settle(fine: Fine, pose: Tensor, steps: int) -> tuple[Tensor, dict[str, Tensor]]:
     """Refine fixed against moving and moving against fixed. The pose returned lies midway between the two."""
-    poses, comparison = refine(fine.patches, _swapped(fine.image), _both_ways(pose), steps)
+    others = _swapped(fine.image)
+    poses, before = refine(fine.patches, others, _both_ways(pose), 1)
+    poses, comparison = refine(fine.patches, others, poses, steps - 1)
     pose = _midway(*poses)
 
     cells = lattice(fine.inside.shape[1:], CELL, pose.device).view(1, -1, 3)
     inside = fine.inside.flatten(1)
     in_moving = sample(fine.inside[1:, None], rigid.apply(pose, cells), CELL, "nearest").flatten()
     signs = image_signs(fine.patches, comparison, poses, cells, inside)
+    signs["similarity_before"] = similarity(before).mean()
     signs["overlap"] = (in_moving @ inside[0] / inside.sum(1).amin().clamp(min=1)).clamp(max=1)
     return pose, signs
 

@@ -1,11 +1,10 @@
 """Rigid motions from point pairs, most of which may be wrong."""
 
-from functools import cache
-
 import torch
 from torch import Tensor
 
 from usreg import rigid
+from usreg.backend import constant
 
 
 def procrustes(source: Tensor, target: Tensor, weights: Tensor) -> Tensor:
@@ -59,7 +58,7 @@ def robust_poses(source: Tensor, target: Tensor, tolerance: float, seeds: int, c
     return poses[(votes + 1).masked_fill(repeats, 0).topk(min(count, len(poses))).indices]
 
 
-@cache
+@constant
 def _horn_basis(device: torch.device) -> Tensor:
     """(9, 16): a covariance to the symmetric 4x4 matrix whose leading eigenvector is the best quaternion."""
     covariance = torch.eye(9).view(9, 3, 3)

@@ -1,17 +1,17 @@
 """Batched rigid motions as (..., 4, 4) tensors that act on column vectors (x, y, z, 1)."""
 
-from functools import cache
-
 import torch
 from torch import Tensor
 
+from usreg.backend import constant
 
-@cache
+
+@constant
 def identity(size: int, device: torch.device) -> Tensor:
     return torch.eye(size, device=device)
 
 
-@cache
+@constant
 def _cross_basis(device: torch.device) -> Tensor:
     axes = torch.eye(3)
     return torch.linalg.cross(axes[:, None], axes[None]).mT.reshape(3, 9).to(device)

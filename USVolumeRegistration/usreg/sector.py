@@ -1,13 +1,12 @@
 """Finding the field of view in raw voxels, which are zero outside it."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from usreg.backend import to_array, to_tensor
+from usreg.backend import constant, to_array, to_tensor
 from usreg.errors import NoEchoError
 from usreg.volume import Volume
 
@@ -30,7 +29,7 @@ def fill_sector(echo: Tensor) -> Tensor:
     return gap.to(torch.uint8).bitwise_xor_(1).view(torch.bool)
 
 
-@cache
+@constant
 def _ramps(length: int, axis: int, short: bool, device: torch.device) -> tuple[Tensor, Tensor]:
     rising = torch.arange(1, length + 1, dtype=torch.uint8 if short else torch.int16, device=device)
     return rising.view(-1, *[1] * (2 - axis)), rising.flip(0).view(-1, *[1] * (2 - axis))

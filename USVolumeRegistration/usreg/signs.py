@@ -3,7 +3,6 @@
 docs/method.md says what each means.
 """
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ import torch
 from torch import Tensor
 
 from usreg import rigid
-from usreg.backend import to_array
+from usreg.backend import constant, to_array
 from usreg.patches import FLAT, Comparison, Patches
 from usreg.refinement import normal_equations, similarity, support, weights
 
@@ -140,7 +139,7 @@ def _shape_signs(grey: Tensor, valid: Tensor, share: Tensor) -> dict[str, Tensor
     }
 
 
-@cache
+@constant
 def _cosine_bands(side: int, device: torch.device) -> tuple[Tensor, Tensor]:
     """A patch's (n, m) slower cosine waves, and the (m, 3) band of each: slopes, curves, detail."""
     order = torch.arange(side)
@@ -178,7 +177,7 @@ def _stiffness(points: Tensor, grey: Tensor, valid: Tensor, weight: Tensor) -> T
     return torch.stack([shared, whole, _twist_metric(points.mean(-1).mT, weight)], 1)
 
 
-@cache
+@constant
 def _cube_differences(side: int, device: torch.device) -> tuple[Tensor, Tensor]:
     """Matrices that take a patch to its slopes along x, y and z, and to its means, over each cube of 8 points."""
     eye = torch.eye(side)

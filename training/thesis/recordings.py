@@ -1,5 +1,6 @@
 """One frame of each recording, and the pairs of them that are trained on and scored."""
 
+from inspect import unwrap
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -104,7 +105,7 @@ def on_grid_of(grid: Volume, volume: Volume) -> tuple[torch.Tensor, torch.Tensor
     """The grey levels of `volume` at the voxels of `grid`, and whether each lies wholly inside its sector."""
     grey = to_floats(volume.voxels)
     channels = torch.stack([grey, fill_sector(grey > 0).float()])
-    points = lattice.__wrapped__(grid.voxels.shape, 1, CPU).view(1, -1, 3)  # too large to keep for each shape
+    points = unwrap(lattice)(grid.voxels.shape, 1, CPU).view(1, -1, 3)  # too large to keep for each shape
     to_volume = np.linalg.inv(_centred_to_world(volume)) @ _centred_to_world(grid)
     grey, inside = sample(channels[None], rigid.apply(to_floats(to_volume), points)).view(2, *grid.voxels.shape)
     return grey, inside > 0.99

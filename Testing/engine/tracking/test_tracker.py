@@ -73,3 +73,13 @@ def test_a_real_loop_at_rest_and_moved(real_data):
             result = tracker.update(frame.look(pose, 64, rng))
             assert result.trusted, result.reason
             assert mean_error_mm(reference[0], result.moving_to_fixed, pose) < 1
+
+
+def test_the_gain_and_the_sector_may_change_between_frames(heartbeat):
+    tracker, frame = usreg.Tracker(heartbeat), heartbeat[2]
+    shallow = frame.voxels.copy()
+    shallow[-14:] = 0
+    for voxels in (shallow, frame.voxels, frame.voxels // 4, frame.voxels / 255):
+        result = tracker.update(replace(frame, voxels=voxels))
+        assert result.trusted, result.reason
+        assert mean_error_mm(frame, result.moving_to_fixed, np.eye(4)) < 0.5

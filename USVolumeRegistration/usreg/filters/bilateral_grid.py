@@ -1,13 +1,12 @@
 """The bilateral filter as a blurred histogram over space and grey level (a bilateral grid)."""
 
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from usreg.backend import fast_dtype, to_floats
+from usreg.backend import constant, fast_dtype, to_floats
 from usreg.grids import along_axes, blur
 
 SIGMA_RANGE = 40.0
@@ -59,7 +58,7 @@ def _between_levels(grey: Tensor, levels: int) -> tuple[Tensor, Tensor]:
     return position.long(), position.frac()
 
 
-@cache
+@constant
 def _range_kernel(levels: int, sigma: float, device: torch.device) -> Tensor:
     """(2 × levels, levels): a histogram to its weighted sum of grey levels, and its weight, seen from each level."""
     grey = np.linspace(0, 255, levels)
@@ -74,7 +73,7 @@ def _enlarge(means: Tensor, shape: Sequence[int], cells: Sequence[int], slab: sl
     return along_axes(means[:, :, near], [depth[slab, near], height, width])
 
 
-@cache
+@constant
 def _linear_rows(length: int, cell: int, device: torch.device) -> Tensor:
     count = -(-length // cell)
     position = np.clip((np.arange(length) + 0.5) / cell - 0.5, 0, count - 1)

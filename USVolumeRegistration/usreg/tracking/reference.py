@@ -23,9 +23,9 @@ MOST_FRAMES = 128
 BLENDED_UP_TO = 24
 """A beat of no more frames than this gets a blend between each two, since live frames fall between them."""
 PHASE_PATCHES = 64
-SETTLED = 0.2
-"""A pose whose last step was longer than this, in working voxels, is refined again."""
-EXTRA_ROUNDS = 2
+SMALL_MOVE, SETTLED = 0.6, 0.2
+"""In working voxels. After a longer move, or a longer last step, the phase and the pose are found again."""
+MOST_ROUNDS = 4
 LEAST_SWAY = 2.0
 
 
@@ -74,14 +74,14 @@ class Reference:
         """Refine a pose that is within a few millimetres."""
         device, to_world = self.estimator.device, scan.to_world(self.layout)
         live = Fine.of(scan.grid(self.layout, device)[None], QUICK.fine_patches)
-        start = np.linalg.inv(guess @ to_world) @ self.to_world
-        reading = unpack(pack(*self._step(live, to_floats(start, device))))
-        before = reading.signs["similarity_before"]
-        for _ in range(EXTRA_ROUNDS):
-            if reading.signs["last_step"] < SETTLED:
+        pose, readings = np.linalg.inv(guess @ to_world) @ self.to_world, []
+        for _ in range(MOST_ROUNDS):  # the phase and the pose each sharpen the other, so they are found in turn
+            reading = unpack(pack(*self._step(live, to_floats(pose, device))))
+            readings.append(reading)
+            travel, pose = rigid.embed(to_floats(reading.pose - pose), pipeline.RADIUS).norm(), reading.pose
+            if travel < SMALL_MOVE and reading.signs["last_step"] < SETTLED:
                 break
-            reading = unpack(pack(*self._step(live, to_floats(reading.pose, device))))
-        reading.signs.update(similarity_before=before, sway=self.sway)
+        reading.signs.update(similarity_before=readings[0].signs["similarity_before"], sway=self.sway)
         matrix = self.to_world @ np.linalg.inv(to_world @ reading.pose)
         return Estimate.judged(matrix, reading.signs, self.scans[0], self.layout.spacing_mm)
 
@@ -101,12 +101,9 @@ class Reference:
         return max(*ratios, LEAST_SWAY) if ratios else USUAL_SWAY
 
     def _step(self, live: Fine, pose: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """The phase and the pose each sharpen the other, so they are found in turn."""
         phase = self._phase(live, pose)
-        poses, before = refine(self.phases.patches.take(phase), live.image, pose[None], 1)
-        phase = self._phase(live, poses[0])
-        pose, signs = pipeline.settle(self.phases.take(phase).join(live), poses[0], 2)
-        return pose, signs | {"similarity_before": similarity(before)[0], "frame": phase[0] / self.phases_a_frame}
+        pose, signs = pipeline.settle(self.phases.take(phase).join(live), pose, 2)
+        return pose, signs | {"frame": phase[0] / self.phases_a_frame}
 
     def _phase(self, live: Fine, pose: Tensor) -> Tensor:
         if self.table is None:

@@ -12,12 +12,14 @@ import torch
 from usreg.backend import run_on
 from usreg.errors import NoEchoError
 from usreg.estimation import Estimate, Estimator
-from usreg.inputs import SequenceSource, VolumeSource, as_frames, as_volume
+from usreg.inputs import SequenceSource, VolumeSource, as_frames, as_ultrasound, as_volume
 from usreg.options import check_filter
 from usreg.result import Registration
+from usreg.sector import Survey, survey
 from usreg.tracking.beat import BeatGate
 from usreg.tracking.reference import Reference
 from usreg.verdict import Verdict
+from usreg.volume import Volume
 from usreg.weights import load_descriptor
 from usreg.working_grid import Scan
 
@@ -45,6 +47,7 @@ class Tracker:
         self._prepared: dict[torch.device, Reference] = {}
         self._gate = BeatGate(self._scans[0]) if len(self._scans) == 1 else None
         self._held = self._latest = np.eye(4)
+        self._sector: tuple[object, Survey] | None = None
         run_on(device, self._reference)
 
     def update(self, volume: VolumeSource) -> Registration:
@@ -52,19 +55,28 @@ class Tracker:
         volume = as_volume(volume, "live")
         started = time.perf_counter()
         try:
-            scan = Scan.of(volume, "live")
+            scan, estimate, where = self._locate(as_ultrasound(volume, "live"))
         except NoEchoError as error:  # a scanner sends blank volumes when it is frozen or the probe is out
             signs = dict.fromkeys(("overlap", "similarity", "similarity_before"), 0.0)
             blank = Estimate(self._held.copy(), signs, Verdict(False, f"{HELD} {error}", self._scans[0].side_mm))
             return blank.report(self._scans[0], time.perf_counter() - started, "cpu")
-
-        def job(device: torch.device) -> Estimate:
-            reference = self._reference(device)
-            near = reference.follow(scan, self._latest)
-            return near if self._is_near(near) else reference.find(scan, self._latest)
-
-        estimate, where = run_on(self._device, job)
+        self._sector = (_geometry(scan.volume), scan.sector) if estimate.is_near else None
         return self._accept(estimate).report(scan, time.perf_counter() - started, where)
+
+    def _locate(self, volume: Volume) -> tuple[Scan, Estimate, str]:
+        """The sector stays where it was for as long as tracking holds."""
+        known = self._sector[1] if self._sector and self._sector[0] == _geometry(volume) else None
+
+        def job(device: torch.device) -> tuple[Scan, Estimate]:
+            reference, scan = self._reference(device), Scan(volume, known or survey(volume))
+            near = reference.follow(scan, self._latest)
+            if self._is_near(near):
+                return scan, near
+            scan = Scan(volume, survey(volume))
+            return scan, reference.find(scan, self._latest)
+
+        (scan, estimate), where = run_on(self._device, job)
+        return scan, estimate, where
 
     def _is_near(self, estimate: Estimate) -> bool:
         return estimate.is_near or (self._gate is not None and self._gate.is_beating(estimate))
@@ -85,3 +97,7 @@ class Tracker:
             estimator = Estimator(load_descriptor(self._weights, device), self._filter, device)
             self._prepared[device] = Reference(self._scans, estimator)
         return self._prepared[device]
+
+
+def _geometry(volume: Volume) -> object:
+    return volume.voxels.shape, volume.voxels.dtype, volume.voxel_to_world.tobytes()
