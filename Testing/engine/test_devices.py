@@ -34,16 +34,20 @@ def test_a_gpu_that_cannot_run_gives_way_to_the_cpu(monkeypatch, simulated_pair)
     assert simulated_pair.error_mm(result.moving_to_fixed) < 0.5
 
 
-def test_a_full_gpu_gives_way_to_the_cpu(monkeypatch):
+@pytest.mark.parametrize(
+    ("error", "cause"),
+    [(torch.cuda.OutOfMemoryError(), "ran out of memory"), (RuntimeError("cuDNN error\nmore"), "failed: cuDNN error")],
+)
+def test_a_gpu_that_fails_in_mid_run_gives_way_to_the_cpu(monkeypatch, error, cause):
     monkeypatch.setattr(backend, "cuda_fault", lambda: None)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
 
     def job(device):
         if device.type == "cuda":
-            raise torch.cuda.OutOfMemoryError
+            raise error
         return device
 
-    assert backend.run_on("cuda", job) == (backend.CPU, "cpu (the GPU ran out of memory)")
+    assert backend.run_on("cuda", job) == (backend.CPU, f"cpu (the GPU {cause})")
 
 
 def test_nothing_needs_torchs_numpy_bridge(monkeypatch, simulated_pair):

@@ -85,7 +85,7 @@ def test_an_experiment_on_recordings_writes_its_table_and_plot(tmp_path, patient
         ("--learning-rate nan", "at least"),
         ("--data nowhere", "no such folder"),
         ("--cache nowhere", "nothing is prepared"),
-        ("--start nowhere", "not a usreg weights file"),
+        ("--start nowhere", "no such weights file"),
         ("--set colour=red", "must be one of scenes"),
         ("--set scenes=0", "expected a value like 400"),
         ("--network thesis --preset descriptor", "trains the descriptor network"),

@@ -81,4 +81,6 @@ def run_on(device: str, job: Callable[[torch.device], T]) -> tuple[T, str]:
                 return job(torch.device("cuda", torch.cuda.current_device())), "cuda"
             except torch.cuda.OutOfMemoryError:
                 fault = "the GPU ran out of memory"
+            except RuntimeError as error:  # cuDNN or cuBLAS can lack a kernel that torch itself has
+                fault = f"the GPU failed: {str(error).splitlines()[0][:120]}"
         return job(CPU), f"cpu ({fault})"
