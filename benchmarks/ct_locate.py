@@ -1,17 +1,19 @@
 """`usreg.locate` on simulated ultrasound with a known pose, and against another patient's CT."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 import usreg
 from benchmarks.ct_chests import OtherScanner
-from usreg.simulation import Pair
+from usreg.simulation import Heart, Pair
 from usreg.simulation.chest import Chest
 from usreg.simulation.ct_anatomy import Look
 from usreg.simulation.poses import direction, motion
 
 RIGHT_MM = 5.0
+GATES = 10
 WARP_MM = 1.0
 """The RMS deformation of a real CT's anatomy before it is scanned."""
 
@@ -76,3 +78,20 @@ def measure(chests: dict[str, Chest], flat: bool, placed: bool, count: int, seed
             if case % 3 == 0:
                 strangers.append(_locate(pair, chest, other, rng, placed).trusted)
         print(row(name, outcomes, strangers), flush=True)
+
+
+def measure_gated(count: int, seed: int) -> None:
+    """A procedural heart's CT in ten frames, and ultrasound from any moment of its beat."""
+    print(f"\nlocate in a gated CT\n\n{HEADER}")
+    heart = Heart(2000 + seed)
+    beat = [Chest.procedural(heart.at(number / GATES), 0.7, 0.3) for number in range(GATES)]
+    frames, line = [chest.ct for chest in beat], beat[0].esophagus
+    for flat in (False, True):
+        rng = np.random.default_rng([seed, flat])
+        outcomes: dict[str, list[Outcome]] = {"phase given": [], "phase found": [], "end-diastole alone": []}
+        for phase in rng.uniform(size=count):
+            pair = draw_view(replace(beat[0], body=heart.at(phase)), rng, flat, 256 if flat else 112)
+            for found, given in zip(outcomes.values(), (phase, None, 0), strict=True):
+                found.append(outcome(pair, usreg.locate(pair.fixed, frames, esophagus=line, phase=given)))
+        for name, found in outcomes.items():
+            print(row(f"{'2D' if flat else '3D'}, {name}", found, []), flush=True)

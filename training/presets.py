@@ -38,7 +38,7 @@ _THESIS = {
 }
 _COARSE = _THESIS | {"side": 16, "fitted": True, "augment": True, "eased_start": True, "checkpointing": False}
 _SLICES = {"side": 128, "patients": 20, "pairs_a_patient": 200, "imagenet": "timm/resnet18.a1_in1k"}
-_SLICES_SMALL = _SLICES | {"side": 64, "patients": 10, "pairs_a_patient": 100}
+_SLICES_SMALL = _SLICES | {"side": 64}
 
 # Without --preset, a network takes the first of its presets here.
 PRESETS = {
@@ -73,7 +73,7 @@ PRESETS = {
     "slices": Preset(Settings("slices", 10_000, 32, 1e-3, held_out=0.1, options=_SLICES)),
     # The CT benchmark measures on the third chest, so it is left out.
     "slices-small": Preset(
-        Settings("slices", 800, 12, 1e-3, validations=4, held_out=0.0, options=_SLICES_SMALL),
+        Settings("slices", 10_000, 16, 1e-3, held_out=0.0, options=_SLICES_SMALL),
         files=tuple(f"ct/{name}" for name in _CHESTS[:2]),
     ),
 }

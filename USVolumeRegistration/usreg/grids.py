@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import grid_sample
 
 from usreg.backend import constant, to_floats
 
@@ -56,7 +57,34 @@ def half_extent(shape: tuple[int, ...], step: float, device: torch.device) -> Te
 def sample(grid: Tensor, points: Tensor, step: float = 1.0, mode: str = "bilinear", beyond: str = "zeros") -> Tensor:
     """(B, C, D, H, W) at (B, n, 3) points -> (B, C, n). `mode` and `beyond` are those of torch's `grid_sample`."""
     where = points / half_extent(grid.shape[-3:], step, grid.device)
-    return torch.nn.functional.grid_sample(grid, where[:, None, None], mode, beyond, align_corners=False)[:, :, 0, 0]
+    if grid.shape[2] == 1:
+        return grid_sample(grid[:, :, 0], where[:, None, :, :2], mode, beyond, align_corners=False)[:, :, 0]
+    return grid_sample(grid, where[:, None, None], mode, beyond, align_corners=False)[:, :, 0, 0]
+
+
+def interpolate(grid: Tensor, where: Tensor) -> Tensor:
+    """(1 or B, C, D, H, W) at (B, 3, n) indices (i, j, k), which it overwrites -> (B, C, n). The border extends.
+
+    On a CPU torch vectorises only its 2D `grid_sample`. So the slices are taken as one tall image, and two lookups
+    in it are blended, which is over twice as quick as one lookup in 3D.
+    """
+    depth, height, width = grid.shape[2:]
+    last, scale, shift = _tall_image(depth, height, width, grid.device)
+    where = torch.minimum(where.nan_to_num_(0).clamp_(min=0), last, out=where)
+    below = where[:, 2].floor()
+    where[:, 1].add_(below, alpha=height)
+    sides = torch.addcmul(shift, where[:, None, :2], scale).mT
+    found = grid_sample(grid.flatten(2, 3).expand(len(where), -1, -1, -1), sides, align_corners=True)
+    return found[:, :, 0] if depth == 1 else torch.lerp(*found.unbind(2), (where[:, 2] - below)[:, None])
+
+
+@constant
+def _tall_image(depth: int, height: int, width: int, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+    """The last index, and the scale and shifts from (i, row) to `grid_sample`'s places in a slice and in the next."""
+    scale = 2 / (np.array([[width], [depth * height]]) - 1)
+    shifts = np.array([[[0], [0]], [[0], [height]]][: min(depth, 2)]) * scale - 1
+    last = np.maximum(np.array([[width], [height], [depth]]) - 1.01, 0)
+    return to_floats(last, device), to_floats(scale, device), to_floats(shifts, device)
 
 
 def pick(rows: Tensor, indices: Tensor) -> Tensor:

@@ -59,3 +59,12 @@ def solve(matrices: Tensor, columns: Tensor) -> Tensor:
 def embed(motion: Tensor, radius: float) -> Tensor:
     """(..., 4, 4) -> (..., 12), where distance is the RMS gap between two motions over a ball of `radius`."""
     return torch.cat([motion[..., :3, :3].flatten(-2) * (radius / 5**0.5), motion[..., :3, 3]], -1)
+
+
+def twist_metric(points: Tensor, weight: Tensor) -> Tensor:
+    """(B, 6, 6): the mean squared distance by which a twist moves the weighted (B, n, 3) points."""
+    weight = weight[:, None] / weight.sum(1)[:, None, None].clamp(min=1e-6)
+    mean, moments = cross_matrix((weight @ points)[:, 0]), (points.mT * weight) @ points
+    eye = identity(3, points.device).expand_as(moments)
+    inertia = (moments * eye).sum((1, 2), keepdim=True) * eye - moments
+    return torch.cat([torch.cat([inertia, mean], 2), torch.cat([-mean, eye], 2)], 1)

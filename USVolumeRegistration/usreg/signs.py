@@ -44,7 +44,7 @@ def image_signs(
     `cells` are (1, n, 3) points of the grid, and `inside` (2, n) says which of them lie in each sector.
     """
     weight, share = weights(comparison), support(comparison)
-    metric = _twist_metric(cells, inside)
+    metric = rigid.twist_metric(cells, inside)
 
     def rms_travel(twists: Tensor) -> Tensor:
         return ((metric @ twists) * twists).sum((1, 2)).mean().clamp(min=0).sqrt()
@@ -150,15 +150,6 @@ def _cosine_bands(side: int, device: torch.device) -> tuple[Tensor, Tensor]:
     return torch.kron(cosines, torch.kron(cosines, cosines))[:, used].to(device), bands[used].float().to(device)
 
 
-def _twist_metric(points: Tensor, weight: Tensor) -> Tensor:
-    """(B, 6, 6): the mean squared distance by which a twist moves the weighted (B, n, 3) points."""
-    weight = weight[:, None] / weight.sum(1)[:, None, None].clamp(min=1e-6)
-    mean, moments = rigid.cross_matrix((weight @ points)[:, 0]), (points.mT * weight) @ points
-    eye = rigid.identity(3, points.device).expand_as(moments)
-    inertia = (moments * eye).sum((1, 2), keepdim=True) * eye - moments
-    return torch.cat([torch.cat([inertia, mean], 2), torch.cat([-mean, eye], 2)], 1)
-
-
 def _stiffness(points: Tensor, grey: Tensor, valid: Tensor, weight: Tensor) -> Tensor:
     """(2, 3, 6, 6): how a twist is resisted by the edges that both volumes show, by all edges, and by ideal ones.
 
@@ -174,7 +165,7 @@ def _stiffness(points: Tensor, grey: Tensor, valid: Tensor, weight: Tensor) -> T
     rows = torch.cat([torch.linalg.cross(centres, slopes, dim=3), slopes], 3).permute(0, 2, 3, 1, 4).reshape(2, 12, -1)
     sums = rows @ rows.mT
     shared, whole = sums[:, :6, 6:] + sums[:, 6:, :6], sums[:, :6, :6] + sums[:, 6:, 6:]
-    return torch.stack([shared, whole, _twist_metric(points.mean(-1).mT, weight)], 1)
+    return torch.stack([shared, whole, rigid.twist_metric(points.mean(-1).mT, weight)], 1)
 
 
 @constant

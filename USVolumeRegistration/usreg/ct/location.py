@@ -11,7 +11,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from usreg.backend import run_on, to_floats
+from usreg.backend import fast_dtype, run_on, to_floats
 from usreg.ct import cascade, reach, verdict
 from usreg.ct.esophagus import centre_line
 from usreg.ct.inputs import CTSource, as_ct_frames, as_echo
@@ -70,7 +70,7 @@ def locate(
 
         @lru_cache(maxsize=2)
         def scene_of(index: int) -> cascade.Scene:
-            return cascade.Scene(probe, dense, regrid(frames[index], plan.ct_mm, target, box), plan)
+            return cascade.Scene(probe, dense, regrid(frames[index], plan.ct_mm, target, box, fast_dtype(target)), plan)
 
         def search(scene: cascade.Scene, typical: Tensor) -> Tensor:
             if line is None:

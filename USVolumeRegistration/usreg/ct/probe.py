@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from usreg.backend import to_array, to_tensor
 from usreg.ct.regrid import Grid
@@ -54,7 +55,10 @@ def find_probe(volume: Volume) -> Probe:
     def world(indices: np.ndarray) -> np.ndarray:
         return indices[:, ::-1] @ to_world[:3, :3].T + to_world[:3, 3]
 
-    rim, points = to_array((inside & ~erode(inside)).nonzero()), world(_thinned(to_array(inside.nonzero()), 4000))
+    rim, points = (
+        to_array((inside & ~erode(inside)).nonzero()),
+        world(_thinned(to_array(inside.nonzero()), 1500 if flat else 4000)),
+    )
     apex = None
     if len(rim) > 20:
         rim = _thinned(rim, OUTLINE_POINTS)
@@ -78,49 +82,49 @@ def find_probe(volume: Volume) -> Probe:
     )
 
 
-def ray_directions(across: torch.Tensor, along: torch.Tensor) -> torch.Tensor:
+def ray_directions(across: Tensor, along: Tensor) -> Tensor:
     """(T,) and (W,) angles from the beam, towards y and x -> (T, W, 3) unit vectors."""
     y, x = torch.meshgrid(across, along, indexing="ij")
     return torch.stack([x.sin() * y.cos(), y.sin(), x.cos() * y.cos()], -1)
 
 
-def _apex(rim: np.ndarray, normals: np.ndarray, points: np.ndarray, dimensions: int) -> np.ndarray | None:
-    """The point on most of the outline's tangent planes. The sector's sides pass through it, as do shadows' edges."""
-    centre = points.mean(0)
-    rim, points = rim - centre, _thinned(points, 500) - centre
+def _apex(outline: np.ndarray, outward: np.ndarray, sector: np.ndarray, dimensions: int) -> np.ndarray | None:
+    """The point on most of the outline's tangent planes. The sector's sides pass through it, as do shadows' edges.
+
+    This is in torch because numpy's threads, once a large product has woken them, slow torch's for a tenth of a second.
+    """
+    centre = sector.mean(0)
+    rim, normals, points = map(to_tensor, (outline - centre, outward, _thinned(sector, 300) - centre))
     offsets = (normals * rim).sum(1)
-    on_hull = (normals @ rim.T).max(1) - offsets < 0.08 * np.ptp(rim, axis=0).max()
+    on_hull = (normals @ rim.T).amax(1) - offsets < 0.08 * np.ptp(outline, axis=0).max()
     if on_hull.sum() < 20:
         return None
     rim, normals, offsets = rim[on_hull], normals[on_hull], offsets[on_hull]
-    products = (normals[:, :, None] * normals[:, None]).reshape(-1, 9)
+    products, pulls = (normals[:, :, None] * normals[:, None]).flatten(1), normals * offsets[:, None]
 
-    def meet(weights: np.ndarray) -> np.ndarray:
-        lhs = (weights @ products).reshape(-1, 3, 3) + 1e-5 * np.eye(3)
-        return np.linalg.solve(lhs, ((weights * offsets) @ normals)[..., None])[..., 0]
+    def meet(weights: Tensor) -> Tensor:
+        return torch.linalg.solve((weights @ products).view(-1, 3, 3) + 1e-5 * torch.eye(3), weights @ pulls)
 
-    def squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return np.square(first).sum(1)[:, None] - 2 * first @ second.T + np.square(second).sum(1)
+    def squared_distances(first: Tensor, second: Tensor) -> Tensor:
+        return torch.addmm(second.square().sum(1), first, second.T, alpha=-2).add_(first.square().sum(1, keepdim=True))
 
-    def on_side(apexes: np.ndarray) -> np.ndarray:
-        misses = np.square(apexes @ normals.T - offsets) / (squared_distances(apexes, rim) + 100)
-        return np.maximum(1 - misses / ON_SIDE**2, 0)
+    def on_side(apexes: Tensor) -> Tensor:
+        misses = (apexes @ normals.T).sub_(offsets).square_().div_(squared_distances(apexes, rim).add_(100))
+        return misses.mul_(-1 / ON_SIDE**2).add_(1).clamp_(min=0)
 
-    chosen = np.zeros((TRIALS, len(rim)))
-    np.put_along_axis(chosen, np.random.default_rng(0).integers(len(rim), size=(TRIALS, dimensions)), 1, axis=1)
-    apexes = meet(on_side(meet(chosen)))
-    gaps = squared_distances(apexes, points)
-    ahead = (np.square(apexes).sum(1)[:, None] > apexes @ points.T).mean(1) > 0.99
-    weights = on_side(apexes) * (ahead & (gaps.min(1) < FARTHEST_APEX_MM**2))[:, None]
+    drawn = to_tensor(np.random.default_rng(0).integers(len(rim), size=(TRIALS * (dimensions - 1) // 2, dimensions)))
+    apexes = meet(on_side(meet(rim.new_zeros(len(drawn), len(rim)).scatter_(1, drawn, 1))))
+    ahead = (apexes.square().sum(1, keepdim=True) > apexes @ points.T).double().mean(1) > 0.99
+    weights = on_side(apexes) * (ahead & (squared_distances(apexes, points).amin(1) < FARTHEST_APEX_MM**2))[:, None]
     # Both sides must vote: any point along one straight side has all of that side's votes.
-    spread = np.linalg.eigvalsh((weights @ products).reshape(-1, 3, 3))[:, -dimensions:]
-    votes = weights.sum(1) * (spread[:, 0] > 0.02 * spread[:, -1]) * spread[:, 0].clip(0) ** 0.25
+    spread = torch.linalg.eigvalsh((weights @ products).view(-1, 3, 3))[:, -dimensions:]
+    votes = weights.sum(1) * (spread[:, 0] > 0.02 * spread[:, -1]) * spread[:, 0].clamp(min=0) ** 0.25
     if votes.max() < 0.03 * len(rim):
         return None
     apex = apexes[votes.argmax()][None]
     for _ in range(4):
         apex = meet(on_side(apex))
-    return apex[0] + centre
+    return to_array(apex[0]) + centre
 
 
 def _axes(rays: np.ndarray, normal: np.ndarray | None) -> tuple[np.ndarray, float, float]:

@@ -59,10 +59,12 @@ def coarser(dense: Rays, probe: Probe, shape: tuple[int, int, int], sigma_mm: fl
         """(D, out, in): the same blur spans more rays near the apex."""
         count = dense.grey.shape[axis]
         gaps = torch.arange(count, device=device) - to_floats(centres[axis], device)[:, None]
-        gaps_mm = gaps * (2 * half_angle / count * depths).clamp(max=2 * sigma_mm)[:, None, None]
-        return (-0.5 * (gaps_mm / sigma_mm) ** 2).clamp(min=-20).softmax(-1)
+        apart_mm = (2 * half_angle / count * depths).clamp(max=2 * sigma_mm)
+        return (gaps.square() * (-0.5 * (apart_mm / sigma_mm) ** 2)[:, None, None]).clamp_(min=-20).softmax(-1)
 
-    grey, cover = (across(0, probe.half_thickness) @ fields @ across(1, probe.half_width).mT).permute(0, 2, 3, 1)
+    if not probe.flat:
+        fields = across(0, probe.half_thickness) @ fields
+    grey, cover = torch.einsum("cdtw,dow->ctod", fields, across(1, probe.half_width))
     inside = (cover > 0.5).float()
     return Rays(directions, depths, (grey / cover.clamp(min=0.1) * inside).contiguous(), inside.contiguous())
 

@@ -1,5 +1,6 @@
 """Where the probe can be: the apexes and rotations that a search tries."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,10 +8,10 @@ import torch
 from torch import Tensor
 
 from usreg import rigid
-from usreg.backend import to_floats
+from usreg.backend import constant, to_floats
 from usreg.ct.esophagus import CentreLine
 from usreg.ct.regrid import Grid
-from usreg.ct.search import Directions
+from usreg.ct.sphere import directions
 from usreg.grids import lattice
 
 OFF_LINE_MM = 7.0
@@ -28,21 +29,23 @@ class Reach(NamedTuple):
     """(R, 3, 3): the probe's axes to the world's."""
     step: float
     """Radians between rotations."""
-    barred: Tensor | None = None
-    """(R, A) bool."""
+    bars: Callable[[Tensor], Tensor] | None = None
+    """(n, 3, 3) rotations -> (n, A), true at the apexes where the probe cannot lie so."""
 
 
 def along_esophagus(line: CentreLine, grid: Grid, flat: bool, step: float) -> Reach:
     device = grid.values.device
     points, tangents = to_floats(line.points, device), to_floats(line.tangents, device)
-    apexes = _voxels_near(points, OFF_LINE_MM, grid)
-    rotations = _all_rotations(step, device)
-    if flat:
-        barred = (rotations[:, :, 1] @ tangents.T).abs_() < np.cos(np.radians(PLANE_TILT_DEG))
-    else:
-        barred = (rotations[:, :, 2] @ tangents.T).abs_() > np.sin(np.radians(BEAM_TILT_DEG))
-    used = ~barred.all(1)
-    return Reach(apexes, rotations[used], step, barred[used][:, torch.cdist(apexes, points).argmin(1)])
+    apexes, rotations = _voxels_near(points, OFF_LINE_MM, grid), _all_rotations(step, device)
+
+    def excess(rotations: Tensor, tangents: Tensor) -> Tensor:
+        if flat:
+            return np.cos(np.radians(PLANE_TILT_DEG)) - (tangents @ rotations[:, :, 1].T).abs_()
+        return (tangents @ rotations[:, :, 2].T).abs_() - np.sin(np.radians(BEAM_TILT_DEG))
+
+    at_apexes = tangents[torch.cdist(apexes, points).argmin(1)]
+    used = rotations[excess(rotations, tangents[::4]).amin(0) <= 0]
+    return Reach(apexes, used, step, lambda chosen: excess(chosen, at_apexes).T > 0)
 
 
 def around_placement(pose: Tensor, grid: Grid, step: float) -> Reach:
@@ -62,7 +65,7 @@ def _voxels_near(points: Tensor, radius_mm: float, grid: Grid) -> Tensor:
     """The centres of voxels within `radius_mm` of any of the points, staggered like the atoms of a crystal."""
     to_world = to_floats(grid.to_world, points.device)
     corner = (to_floats(np.array(grid.values.shape[:0:-1]), points.device) - 1) / 2
-    indices = rigid.apply(torch.linalg.inv(to_world), points) + corner
+    indices = rigid.apply(grid.to_indices(), points)
     margin = radius_mm / to_world[:3, :3].norm(dim=0)
     if grid.values.shape[1] == 1:
         margin[2] = 0.5
@@ -73,8 +76,9 @@ def _voxels_near(points: Tensor, radius_mm: float, grid: Grid) -> Tensor:
     return centres[torch.cdist(centres, points).amin(1) <= radius_mm]
 
 
+@constant
 def _all_rotations(step: float, device: torch.device) -> Tensor:
-    beams = Directions(step, device).vectors[:, None]
+    beams = directions(step, device).vectors[:, None]
     east = torch.nn.functional.normalize(torch.stack([-beams[..., 1], beams[..., 0], 0 * beams[..., 2]], -1), dim=-1)
     count = round(2 * np.pi / step / 1.5)  # a spin moves the rays less than a tilt does
     spins = (torch.arange(count, device=device) + torch.arange(len(beams), device=device)[:, None] % 2 / 2)[..., None]

@@ -10,7 +10,7 @@ from torch import Tensor
 from usreg import rigid
 from usreg.backend import CPU, to_floats
 from usreg.errors import InputError
-from usreg.grids import along_axes, gaussian_rows, sample
+from usreg.grids import along_axes, gaussian_rows, interpolate, sample
 from usreg.volume import Volume
 
 SMOOTHING = 0.5
@@ -23,11 +23,24 @@ class Grid(NamedTuple):
     to_world: np.ndarray
     """4x4: (x, y, z) in voxels from the grid's centre, to RAS mm. It may mirror or shear."""
 
-    def at(self, points: Tensor, to_world: Tensor | None = None, beyond: str = "zeros") -> Tensor:
-        """(B, n, 3) world points, or (n, 3) points that (B, 4, 4) poses take there -> (B, C, n)."""
+    def at(self, points: Tensor, to_world: Tensor | None = None) -> Tensor:
+        """(B, n, 3) world points, or (n, 3) points that (B, 4, 4) poses take there -> (B, C, n), 0 beyond the grid."""
         to_grid = to_floats(np.linalg.inv(self.to_world), points.device)
         where = rigid.apply(to_grid if to_world is None else to_grid @ to_world, points)
-        return sample(self.values.expand(len(where), -1, -1, -1, -1), where, beyond=beyond)
+        return sample(self.values.expand(len(where), -1, -1, -1, -1), where)
+
+    def under(self, poses: Tensor, points: Tensor) -> Tensor:
+        """(B, C, n): the values where (B, 4, 4) poses put (4, n) points. Beyond the grid its border extends."""
+        return interpolate(self.values[None], self.to_indices() @ poses @ points)
+
+    def to_indices(self) -> Tensor:
+        """(3, 4): world points to (i, j, k)."""
+        matrix = np.linalg.inv(self.to_world)[:3]
+        matrix[:, 3] += (np.array(self.values.shape[:0:-1]) - 1) / 2
+        return to_floats(matrix, self.values.device)
+
+    def cast(self, dtype: torch.dtype = torch.float32) -> "Grid":
+        return Grid(self.values.to(dtype), self.to_world)
 
     def smoothed(self, sigma_mm: float, step: float = 1) -> "Grid":
         """Blurred, keeping one voxel in `step` along each axis."""
@@ -37,7 +50,13 @@ class Grid(NamedTuple):
         return Grid(along_axes(self.values, rows), self.to_world @ np.diag([step, step, step, 1]))
 
 
-def regrid(volume: Volume, spacing_mm: float, device: torch.device = CPU, around: np.ndarray | None = None) -> Grid:
+def regrid(
+    volume: Volume,
+    spacing_mm: float,
+    device: torch.device = CPU,
+    around: np.ndarray | None = None,
+    dtype: torch.dtype = torch.float32,
+) -> Grid:
     """The volume, or just the box that holds the (n, 3) world points `around`. An axis of one voxel stays so."""
     start, stop = np.zeros(3, int), np.array(volume.voxels.shape[::-1])
     if around is not None:
@@ -53,7 +72,7 @@ def regrid(volume: Volume, spacing_mm: float, device: torch.device = CPU, around
     rows = [_rows(n, step, max(SMOOTHING * step, 0.45), device) for n, step in zip(lengths, steps, strict=True)]
     to_voxel = np.diag([*steps * stride, 1])
     to_voxel[:3, 3] = start + (lengths - 1) / 2 * stride
-    return Grid(along_axes(voxels.nan_to_num(0, 0, 0)[None], rows[::-1]), volume.voxel_to_world @ to_voxel)
+    return Grid(along_axes(voxels.to(dtype).nan_to_num(0, 0, 0)[None], rows[::-1]), volume.voxel_to_world @ to_voxel)
 
 
 @lru_cache(maxsize=256)

@@ -12,15 +12,16 @@ from usreg import rigid
 from usreg.backend import to_array, to_floats
 from usreg.ct import echo_model
 from usreg.ct.cascade import Scene
-from usreg.ct.fit import Model
 from usreg.ct.probe import Probe
 from usreg.result import Registration
 from usreg.verdict import Verdict
 from usreg.volume import Volume
 
-NUDGE_MM = 5.0
-RIVAL_MM = 6.0
-"""A pose this far from the best is another answer, not the same one."""
+NUDGE_MM = 5.5
+NEAR_MM, FAR_MM = 4.5, 10.0
+"""A pose beyond the first distance is another answer. Beyond the second it is another place in the heart."""
+AS_GOOD = 0.02
+"""Neighbouring poses that score about this much less than the best are as likely, and the answer is their mean."""
 
 
 class Finding(NamedTuple):
@@ -33,19 +34,19 @@ class Bars(NamedTuple):
 
     score: float
     lead: float
-    """Over the best rival, as a share of the score."""
-    margin: float
-    """Over the best rival, as a difference."""
-    drop: float
-    """The share of the score that is lost by a nudge in the pose's weakest direction."""
+    """Over the mean of the best near and far rivals."""
+    firmness: float
+    """That lead, for each mm of scatter."""
+    error_mm: float
+    """What nine simulated results in ten stay under, at a firmness of 1. It falls with the square root."""
 
 
-VOLUME_BARS = Bars(0.24, 0.2, 0.08, 0.05)
-IMAGE_BARS = Bars(0.2, 0.24, 0.075, 0.08)
-SLICE_BARS = Bars(0.26, 0.3, 0.12, 0.14)
+VOLUME_BARS = Bars(0.24, 0.06, 1.4, 3.8)
+IMAGE_BARS = Bars(0.22, 0.05, 0.68, 3.0)
+SLICE_BARS = Bars(0.26, 0.09, 1.15, 2.2)
 NETWORK_GAP_MM = 2.5
-LEAST_ERROR_MM, ERROR_PER_SCATTER = 0.7, 55.0
-"""Measured on simulated pairs: most of the error is the model's, which neighbourhoods share."""
+LIMIT_MM = 5.0
+"""The largest error that counts as right."""
 
 
 def first_trusted(
@@ -59,7 +60,7 @@ def first_trusted(
     Each attempt keeps the earlier ones' poses, as answers and as rivals.
     """
     poses, findings = [], []
-    for weights in (echo_model.ENHANCED, echo_model.UNENHANCED):
+    for weights in echo_model.TYPICAL.values():
         typical = to_floats(np.array(weights), device)
         poses.append(search(typical))
         findings += examine(torch.cat(poses), typical)
@@ -71,33 +72,37 @@ def first_trusted(
 
 def measure(scene: Scene, ct: Volume, poses: Tensor, typical: Tensor, start: Tensor) -> Finding:
     """The signs of the best of the final `poses`. `start` is the pose before any search."""
-    level = scene.levels[-1]
-    model = Model(level.ct, typical)
-    fit = level.fit(model, torch.cat([poses, start[None]]))
-    scores = fit.score[:-1]
-    best = int(scores.argmax())
-    gaps = scene.distances(poses[best, None], poses)[0]
+    level, plan = scene.levels[-1], scene.plan
+    fit = level.fit(typical, torch.cat([poses, start[None]]))
+    leader = int(fit.score[:-1].argmax())
 
     # In these coordinates a twist of length 1 moves the sector by 1 mm RMS.
     free = [axis for axis in range(6) if level.free[axis]]
-    root = torch.linalg.cholesky(level.metric[free][:, free])
     to_twist = poses.new_zeros(6, len(free))
-    to_twist[free] = torch.linalg.inv(root).T
-    stiffness, directions = torch.linalg.eigh(to_twist.T @ fit.hessian[best] @ to_twist)
-    weakest = (to_twist @ directions[:, : len(free) // 3]).T * NUDGE_MM
-    nudged = level.fit(model, poses[best] @ rigid.from_twist(torch.cat([weakest, -weakest]))).score
+    to_twist[free] = torch.linalg.inv(torch.linalg.cholesky(level.metric[free][:, free])).T
+    stiffness, directions = torch.linalg.eigh(to_twist.T @ fit.hessian[leader] @ to_twist)
+    twists = (to_twist @ directions).T
     # The scatter of the neighbourhoods' own pulls gives the pose's covariance, whatever its cause.
-    shifts = (to_twist @ directions).T @ level.pooled(fit.pulls[best]) / stiffness[:, None]
+    shifts = twists @ level.pooled(fit.pulls[leader]) / stiffness[:, None]
+
+    nudges = torch.cat([twists[: plan.nudges], -twists[: plan.nudges]]) * NUDGE_MM
+    _, around = level.refine(typical, poses[leader] @ rigid.from_twist(nudges), plan.nudge_steps)
+    own = fit.poses[:-1], fit.score[:-1], fit.similarity[:-1]
+    tried, scores, similarities = map(torch.cat, zip(own, *(other[:3] for other in around), strict=True))
+    best = scores.argmax(0, keepdim=True)
+    likely = (scores / AS_GOOD).where(scene.distances(tried[best], tried)[0] < 8, -torch.inf).softmax(0)
+    mean = tried[best] + torch.tensordot(likely, tried - tried[best], 1)
+    gaps = scene.distances(mean, tried)[0]
     signs = {
-        "score": scores[best],
-        "rival": (scores * (gaps > RIVAL_MM)).amax(),
-        "nudged": nudged.amax(),
+        "score": scores.amax(),
+        "near_rival": (scores * (gaps > NEAR_MM)).amax(),
+        "far_rival": (scores * (gaps > FAR_MM)).amax(),
         "scatter": shifts.norm(),
-        "similarity": fit.similarity[best],
+        "similarity": similarities[best][0],
         "similarity_before": fit.similarity[-1],
     }
     values = dict(zip(signs, torch.stack(list(signs.values())).tolist(), strict=True))
-    pose = to_array(poses[best]).astype(np.float64)
+    pose = to_array(mean[0]).astype(np.float64)
     left, _, right = np.linalg.svd(pose[:3, :3])
     pose[:3, :3] = left @ right
     to_voxel = np.linalg.inv(ct.voxel_to_world) @ pose
@@ -108,7 +113,9 @@ def measure(scene: Scene, ct: Volume, poses: Tensor, typical: Tensor, start: Ten
 
 def judge(signs: dict[str, float], bars: Bars) -> Verdict:
     score, gap = signs["score"], signs.get("network_gap_mm", 0)
-    expected = LEAST_ERROR_MM + ERROR_PER_SCATTER * signs["scatter"] + gap
+    lead = score - (signs["near_rival"] + (signs["far_rival"] or signs["near_rival"])) / 2
+    firmness = max(lead, 1e-3) / (signs["scatter"] + 1e-3)
+    expected = bars.error_mm / firmness**0.5 + gap
     doubts = (
         (signs["overlap"] >= 0.5, "The CT covers too little of the sector. Use a CT of the whole heart."),
         (
@@ -117,11 +124,11 @@ def judge(signs: dict[str, float], bars: Bars) -> Verdict:
             "Check the patient, the spacing, and the esophagus or first placement.",
         ),
         (
-            score - signs["rival"] >= max(bars.lead * score, bars.margin),
+            lead >= bars.lead,
             "Another pose fits almost as well. Take a deeper or wider view, with more of the heart in it.",
         ),
         (
-            score - signs["nudged"] >= bars.drop * score,
+            firmness >= bars.firmness,
             "The view does not hold the pose firmly. Take one with more walls in it, at the CT's cardiac phase.",
         ),
         (
@@ -131,7 +138,9 @@ def judge(signs: dict[str, float], bars: Bars) -> Verdict:
         (gap <= NETWORK_GAP_MM, f"The network's pose is {gap:.1f} mm from the best fit. Leave out the weights."),
     )
     reason = next((doubt for passed, doubt in doubts if not passed), None)
-    return Verdict(reason is None, reason or "The ultrasound agrees with the CT, in this pose alone.", expected)
+    if reason is None:
+        return Verdict(True, "The ultrasound agrees with the CT, in this pose alone.", expected)
+    return Verdict(False, reason, max(expected, LIMIT_MM))
 
 
 def report(probe: Probe, finding: Finding, bars: Bars, started: float, device: str) -> Registration:
