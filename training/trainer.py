@@ -82,6 +82,19 @@ def make_accelerator(device: str, mixed_precision: bool, out: Path) -> Accelerat
     )
 
 
+def take_step(
+    task: Task, network: nn.Module, optimiser: torch.optim.Optimizer, accelerator: Accelerator, step: int
+) -> Tensor:
+    """`network` and `optimiser` are as the accelerator has prepared them. Returns the loss."""
+    loss = task.loss(network, step)
+    accelerator.backward(loss)
+    if task.largest_gradient is not None:
+        accelerator.clip_grad_norm_(task.network.parameters(), task.largest_gradient)
+    optimiser.step()
+    optimiser.zero_grad()
+    return loss
+
+
 def train(task: Task, settings: Settings, accelerator: Accelerator, out: Path) -> list[dict[str, float]]:
     """Train, or go on from the checkpoint in `out`. Returns the validations, the first from before any step."""
     optimiser, schedule = task.optimiser()
@@ -115,12 +128,7 @@ def train(task: Task, settings: Settings, accelerator: Accelerator, out: Path) -
     steps = range(done + 1, settings.steps + 1)
     for step in tqdm(steps, total=settings.steps, initial=done, disable=None if leads else True):
         set_seed(hash((settings.seed, step, accelerator.process_index)) % 2**32)
-        loss = task.loss(network, step - 1)
-        accelerator.backward(loss)
-        if task.largest_gradient is not None:
-            accelerator.clip_grad_norm_(parameters, task.largest_gradient)
-        optimiser.step()
-        optimiser.zero_grad()
+        loss = take_step(task, network, optimiser, accelerator, step - 1)
         schedule.step()
         if step % LOG_STEPS == 1:
             accelerator.log({"loss": loss.item(), "learning_rate": schedule.get_last_lr()[0]}, step)

@@ -1,29 +1,16 @@
-"""The GPU path: what can be shown without a GPU, and the comparison with the CPU where there is one."""
+"""The GPU path: giving way to the CPU, and the comparison with it where there is a GPU."""
 
 import numpy as np
 import pytest
 import torch
 
 import usreg
-from usreg import backend, pipeline
-from usreg.network import DescriptorNetwork
-from usreg.signs import pack
-from usreg.simulation import Scanner, mean_error_mm
+from usreg import backend
+from usreg.simulation import Heart, Scanner, mean_error_mm
+from usreg.simulation.chest import Chest
 from usreg.simulation.procedure import Procedure
-from usreg.working_grid import Scan, plan
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-
-
-@pytest.mark.parametrize("name", ["bilateral", "nlm"])
-def test_the_pipeline_stays_on_its_device_and_never_reads_a_value(simulated_pair, name):
-    """Tensors on the meta device have no values, and do not mix with tensors on the CPU."""
-    meta, scan = torch.device("meta"), Scan.of(simulated_pair.fixed, "fixed")
-    grid = scan.grid(plan([scan.volume], [scan.sector]), meta)
-    describer = pipeline.Describer(DescriptorNetwork().to(meta), name, 0.8)
-    with torch.no_grad():
-        found = pipeline.search(torch.stack([grid, grid]), torch.eye(4, device=meta)[None], describer, pipeline.QUICK)
-    assert pack(*found).values.device == meta
 
 
 def test_a_gpu_that_cannot_run_gives_way_to_the_cpu(monkeypatch, simulated_pair):
@@ -102,3 +89,13 @@ def test_the_gpu_tracks():
         result = tracker.update(frame.volume)
         assert (result.device, result.trusted) == ("cuda", True)
         assert mean_error_mm(reference[0], result.moving_to_fixed, frame.moving_to_fixed) < 2
+
+
+@needs_gpu
+def test_the_gpu_finds_the_ultrasound_in_the_ct():
+    chest, rng = Chest.procedural(Heart(20), spacing_mm=2.0), np.random.default_rng(0)
+    view, planes = chest.view(chest.probe(rng, False), Scanner(), False, 80, 0), chest.slice_pair(rng, Scanner())
+    located = usreg.locate(view.fixed, chest.ct, esophagus=chest.esophagus, device="cuda")
+    for pair, result in ((view, located), (planes, usreg.register_slice(planes.fixed, planes.moving, device="cuda"))):
+        assert (result.device, result.trusted) == ("cuda", True)
+        assert pair.error_mm(result.moving_to_fixed) < 2

@@ -13,6 +13,4 @@ def test_two_lookups_in_a_tall_image_equal_torchs_lookup_in_a_volume(shape, seed
     points = (torch.rand(3, 50, 3, generator=generator) - 0.5) * size * 1.5
     expected = sample(grid.expand(3, -1, -1, -1, -1), points, beyond="border")
     found = interpolate(grid, (points + (size - 1) / 2).mT.contiguous())
-    np.testing.assert_allclose(found.tolist(), expected.tolist(), atol=0.03)
-    inside = (points.abs() <= (size / 2 - 0.52).clamp(min=0) + (size == 1)).all(-1)
-    np.testing.assert_allclose(found.mT[inside].tolist(), expected.mT[inside].tolist(), atol=1e-4)
+    np.testing.assert_allclose(found.tolist(), expected.tolist(), atol=1e-4)

@@ -23,6 +23,9 @@ CPU = torch.device("cpu")
 # Otherwise each temporary tensor is paged in afresh, which costs a third of a registration. No page is touched here.
 np.empty(31 << 20, np.uint8)
 
+with warnings.catch_warnings(action="ignore"):  # torch warns of a read-only buffer once in a process: this is that once
+    torch.frombuffer(b"0", dtype=torch.uint8)
+
 
 def constant(make: Callable[P, T]) -> Callable[P, T]:
     """Cache a function of shapes that makes tensors. They are ordinary ones, so that training can use them too."""
@@ -32,10 +35,12 @@ def constant(make: Callable[P, T]) -> Callable[P, T]:
 def to_tensor(array: np.ndarray, device: torch.device = CPU) -> Tensor:
     """The array on `device`. On the CPU the two share memory, so the tensor must not be written to."""
     array = np.ascontiguousarray(array)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The given buffer is not writable")
-        flat = torch.frombuffer(array.data, dtype=getattr(torch, array.dtype.name))
-    return flat.view(array.shape).to(device, non_blocking=True)
+    return torch.frombuffer(array.data, dtype=_torch_dtype(array.dtype)).view(array.shape).to(device, non_blocking=True)
+
+
+@cache
+def _torch_dtype(dtype: np.dtype) -> torch.dtype:
+    return getattr(torch, dtype.name)
 
 
 def to_floats(array: np.ndarray, device: torch.device = CPU) -> Tensor:
@@ -68,6 +73,10 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def _gpu() -> torch.device:
+    return torch.device("cuda", torch.cuda.current_device())
+
+
 def run_on(device: str, job: Callable[[torch.device], T]) -> tuple[T, str]:
     """Run `job` on the GPU if that is wanted and works, else on the CPU. Also returns where, and why."""
     if device not in DEVICES:
@@ -78,7 +87,7 @@ def run_on(device: str, job: Callable[[torch.device], T]) -> tuple[T, str]:
         fault = cuda_fault()
         if fault is None:
             try:
-                return job(torch.device("cuda", torch.cuda.current_device())), "cuda"
+                return job(_gpu()), "cuda"
             except torch.cuda.OutOfMemoryError:
                 fault = "the GPU ran out of memory"
             except RuntimeError as error:  # cuDNN or cuBLAS can lack a kernel that torch itself has

@@ -1,7 +1,7 @@
 """Running the pipeline on two scans, and bringing its answer back to the host and to millimetres."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -31,9 +31,14 @@ class Estimate:
         return cls(matrix, signs, judge(signs, spacing_mm, fixed.limit_mm), spacing_mm)
 
     @property
+    def is_sure(self) -> bool:
+        """The right anatomy beyond doubt, however loosely it fits."""
+        return weigh(self.signs, ODDS) > CLEAR_ODDS
+
+    @property
     def is_near(self) -> bool:
-        """Trusted, or surely the right anatomy though loosely fitted: a search would find nothing better."""
-        return self.verdict.trusted or weigh(self.signs, ODDS) > CLEAR_ODDS
+        """A search would find nothing better."""
+        return self.verdict.trusted or self.is_sure
 
     def report(self, moving: Scan, seconds: float, device: str) -> Registration:
         return Registration(
@@ -60,29 +65,32 @@ class Estimator:
 
     def estimate(self, fixed: Scan, moving: Scan, guess: np.ndarray) -> Estimate:
         """Most pairs are settled by the quick attempt. Only a doubt pays for the thorough one."""
+        fixed, moving = fixed.on(self.device), moving.on(self.device)
         quick = self.attempt([fixed, moving], [guess], pipeline.QUICK)
         if is_clear(quick.signs, quick.verdict, fixed.limit_mm):
             return quick
         found = self.attempt([fixed, moving], [guess, quick.moving_to_fixed], pipeline.THOROUGH)
-        if not found.verdict.trusted or weigh(found.signs, ODDS) > CLEAR_ODDS:
+        return self.unless_mirrored(found, fixed, moving)
+
+    def unless_mirrored(self, found: Estimate, fixed: Scan, moving: Scan) -> Estimate:
+        """A trusted pose with modest odds must also beat the best pose of the mirror image."""
+        if not found.verdict.trusted or found.is_sure or "mirror_odds" in found.signs:
             return found
-        mirrored = Scan(moving.volume.moved(MIRROR), moving.sector, moving.mask and moving.mask.moved(MIRROR))
-        rival = self.attempt([fixed, mirrored], [guess], pipeline.THOROUGH)
+        mirrored = replace(moving, volume=moving.volume.moved(MIRROR), mask=moving.mask and moving.mask.moved(MIRROR))
+        rival = self.attempt([fixed, mirrored], [np.eye(4)], pipeline.THOROUGH)
         signs = found.signs | {"mirror_odds": weigh(rival.signs, ODDS)}
         return Estimate.judged(found.moving_to_fixed, signs, fixed, found.spacing_mm)
 
     def assess(self, fixed: Scan, moving: Scan, pose: np.ndarray, guess: np.ndarray) -> Estimate:
         """Judge another method's `pose`, by its distance from a trusted one. It is not moved."""
-        nearby = self.attempt([fixed, moving], [pose], pipeline.THOROUGH)
-        before = self.attempt([fixed, moving], [guess], pipeline.THOROUGH).signs["similarity_before"]
+        nearby = self.attempt([fixed, moving], [guess, pose], pipeline.THOROUGH)
         gap = moving.gap_mm(pose, nearby.moving_to_fixed)
         verdict = nearby.verdict._replace(expected_error_mm=nearby.verdict.expected_error_mm + gap)
         if verdict.trusted and verdict.expected_error_mm > moving.limit_mm:
             verdict = verdict._replace(
                 trusted=False, reason=f"A pose {gap:.1f} mm away fits better. Use the default method."
             )
-        signs = nearby.signs | {"similarity": nearby.signs["similarity_before"], "similarity_before": before}
-        return Estimate(pose, signs, verdict)
+        return Estimate(pose, nearby.signs | {"similarity": nearby.signs["similarity_given"]}, verdict)
 
     def attempt(self, scans: Sequence[Scan], guesses: Sequence[np.ndarray], effort: pipeline.Effort) -> Estimate:
         layout = working_grid.plan([s.volume for s in scans], [s.sector for s in scans], effort.sector_voxels)

@@ -31,15 +31,15 @@ def gaussian_rows(centres: np.ndarray, length: int, sigma: float) -> np.ndarray:
 
 
 @constant
-def _blur_matrix(length: int, sigma: float, step: int, device: torch.device) -> Tensor:
-    return to_floats(gaussian_rows(np.arange(length // step) * step + (step - 1) / 2, length, sigma), device)
+def _blur_matrix(length: int, sigma: float, step: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    return to_floats(gaussian_rows(np.arange(length // step) * step + (step - 1) / 2, length, sigma), device).to(dtype)
 
 
 def blur(grid: Tensor, sigma: float | Sequence[float], step: int = 1) -> Tensor:
     """Gaussian blur by `sigma` voxels along (D, H, W), keeping one voxel for each `step`³."""
     sigmas = sigma if isinstance(sigma, Sequence) else [sigma] * 3
     sizes = zip(grid.shape[-3:], sigmas, strict=True)
-    return along_axes(grid, [_blur_matrix(length, width, step, grid.device) for length, width in sizes])
+    return along_axes(grid, [_blur_matrix(length, width, step, grid.dtype, grid.device) for length, width in sizes])
 
 
 @constant
@@ -50,13 +50,19 @@ def lattice(shape: tuple[int, ...], step: float, device: torch.device) -> Tensor
 
 
 @constant
-def half_extent(shape: tuple[int, ...], step: float, device: torch.device) -> Tensor:
+def _half_extent(shape: tuple[int, ...], step: float, device: torch.device) -> Tensor:
     return to_floats(np.array(shape[::-1]) * step / 2, device)
+
+
+@constant
+def middle_index(shape: tuple[int, ...], device: torch.device) -> Tensor:
+    """(3, 1): the (i, j, k) of a grid's centre."""
+    return to_floats((np.array(shape[::-1])[:, None] - 1) / 2, device)
 
 
 def sample(grid: Tensor, points: Tensor, step: float = 1.0, mode: str = "bilinear", beyond: str = "zeros") -> Tensor:
     """(B, C, D, H, W) at (B, n, 3) points -> (B, C, n). `mode` and `beyond` are those of torch's `grid_sample`."""
-    where = points / half_extent(grid.shape[-3:], step, grid.device)
+    where = points / _half_extent(grid.shape[-3:], step, grid.device)
     if grid.shape[2] == 1:
         return grid_sample(grid[:, :, 0], where[:, None, :, :2], mode, beyond, align_corners=False)[:, :, 0]
     return grid_sample(grid, where[:, None, None], mode, beyond, align_corners=False)[:, :, 0, 0]
@@ -75,7 +81,7 @@ def interpolate(grid: Tensor, where: Tensor) -> Tensor:
     where[:, 1].add_(below, alpha=height)
     sides = torch.addcmul(shift, where[:, None, :2], scale).mT
     found = grid_sample(grid.flatten(2, 3).expand(len(where), -1, -1, -1), sides, align_corners=True)
-    return found[:, :, 0] if depth == 1 else torch.lerp(*found.unbind(2), (where[:, 2] - below)[:, None])
+    return found[:, :, 0] if depth == 1 else found[:, :, 0].lerp(found[:, :, 1], (where[:, 2] - below)[:, None])
 
 
 @constant
@@ -83,7 +89,7 @@ def _tall_image(depth: int, height: int, width: int, device: torch.device) -> tu
     """The last index, and the scale and shifts from (i, row) to `grid_sample`'s places in a slice and in the next."""
     scale = 2 / (np.array([[width], [depth * height]]) - 1)
     shifts = np.array([[[0], [0]], [[0], [height]]][: min(depth, 2)]) * scale - 1
-    last = np.maximum(np.array([[width], [height], [depth]]) - 1.01, 0)
+    last = np.array([[width], [height], [depth]]) - 1
     return to_floats(last, device), to_floats(scale, device), to_floats(shifts, device)
 
 

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import grid_sample, pad
+from torch.nn.functional import pad
 
-from usreg.grids import half_extent, lattice, pick
+from usreg.backend import constant
+from usreg.grids import interpolate, lattice, middle_index, pick
 
 FLAT = 0.3
 """Added to each point's variance, in grey levels squared, so that a flat patch correlates with nothing."""
@@ -29,10 +30,10 @@ class Image(NamedTuple):
 
     def at(self, poses: Tensor, points: Tensor) -> Tensor:
         """(B, n): the grey levels where (B, 4, 4) poses put (B, 3, n) points. A batch of 1 serves every pose."""
-        to_unit = poses[:, :3] / half_extent(self.grey.shape[2:], self.step, poses.device)[:, None]
-        where = torch.baddbmm(to_unit[..., 3:], to_unit[..., :3], points.expand(len(poses), -1, -1)).mT
-        grey = self.grey.expand(len(poses), -1, -1, -1, -1)
-        return grid_sample(grey, where[:, None, None], padding_mode="border", align_corners=False).flatten(1)
+        centre = middle_index(self.grey.shape[2:], poses.device)
+        shift = torch.add(centre, poses[:, :3, 3:], alpha=1 / self.step)
+        where = torch.baddbmm(shift, poses[:, :3, :3], points.expand(len(poses), -1, -1), alpha=1 / self.step)
+        return interpolate(self.grey, where)[:, 0]
 
 
 class Patches(NamedTuple):
@@ -75,8 +76,7 @@ def choose_patches(image: Image, side: int, count: int) -> Patches:
     best = energy.topk(min(count, energy.shape[1])).indices
     fields = pick(fields, best)
 
-    grid = lattice(slopes[0].shape[1:], 2 * image.step, grey.device) - image.step / 2
-    points = tiles(grid.permute(3, 0, 1, 2)[None], side, 0.0)[0][best]
+    points = _tiled_points(slopes[0].shape[1:], image.step, side, grey.device)[best]
     slope = fields[:, :, 1:] / (2 * image.step)
     value = fields[:, :, :1]
     valid = fields.sum(2, keepdim=True).isnan().logical_not_()
@@ -84,6 +84,12 @@ def choose_patches(image: Image, side: int, count: int) -> Patches:
         [valid, value - value.nanmean(-1, keepdim=True), torch.linalg.cross(points, slope, dim=2), slope], 2
     )
     return Patches(points.transpose(1, 2).contiguous(), basis.nan_to_num_(0).mul_(valid))
+
+
+@constant
+def _tiled_points(shape: tuple[int, ...], step: int, side: int, device: torch.device) -> Tensor:
+    """(tiles, 3, side³)"""
+    return tiles((lattice(shape, 2 * step, device) - step / 2).permute(3, 0, 1, 2)[None], side, 0.0)[0]
 
 
 def compare(patches: Patches, image: Image, poses: Tensor) -> Comparison:

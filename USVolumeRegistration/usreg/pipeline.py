@@ -98,7 +98,10 @@ def cells_inside(inside: Tensor) -> Tensor:
 def search(
     grids: Tensor, starts: Tensor, describer: Describer | None, effort: Effort
 ) -> tuple[Tensor, dict[str, Tensor]]:
-    """The best pose among the (K, 4, 4) `starts` and the network's proposals, if there is a network."""
+    """The best pose among the (K, 4, 4) `starts` and the network's proposals, if there is a network.
+
+    The signs give the similarity at the first start, and at the second if there is one.
+    """
     halved = blur(grids.to(fast_dtype(grids.device)), 0.8, step=2).float()
     grey, inside = halved[:, 0] / halved[:, 1].clamp(min=0.1), halved[:, 1] > 0.5
     candidates, matches = starts, None
@@ -123,7 +126,9 @@ def search(
         wide = choose_patches(fine.image, 6, effort.wide_patches)
         pose = _midway(pose, rigid.invert(_midway(*refine(wide, _swapped(fine.image), _both_ways(pose), 3)[0])))
     signs["lead"] = 1 - (scores.clamp(min=0) * rival).amax() / scores.amax().clamp(min=1)
-    signs["similarity_before"] = similarity(compare(fine.patches, _swapped(fine.image), _both_ways(starts[0]))).mean()
+    others = _swapped(fine.image)
+    for name, start in zip(("similarity_before", "similarity_given"), starts, strict=False):
+        signs[name] = similarity(compare(fine.patches, others, _both_ways(start))).mean()
     if matches is not None:
         signs["inliers"] = agreement(pose[None], matches.fixed, matches.moving, TOLERANCE).sum()
     return pose, signs

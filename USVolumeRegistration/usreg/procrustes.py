@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from usreg import rigid
-from usreg.backend import constant
+from usreg.backend import constant, fast_dtype
 
 
 def procrustes(source: Tensor, target: Tensor, weights: Tensor) -> Tensor:
@@ -21,17 +21,20 @@ def procrustes(source: Tensor, target: Tensor, weights: Tensor) -> Tensor:
     power = power + rigid.identity(4, source.device) * 1.01
     for _ in range(3):
         for _ in range(4):
-            power = power @ power
+            power = torch.bmm(power, power)
         power = power / power.abs().amax((1, 2), keepdim=True)
     longest = power.diagonal(dim1=1, dim2=2).argmax(1)
-    rotation = rigid.rotation_from_quaternion(power.gather(1, longest[:, None, None].expand(-1, 1, 4))[:, 0])
-    return rigid.compose(rotation, target_mean - (rotation @ source_mean[:, :, None])[:, :, 0])
+    motion = rigid.from_quaternion(power.gather(1, longest[:, None, None].expand(-1, 1, 4))[:, 0])
+    motion[:, :3, 3] = target_mean - (motion[:, :3, :3] @ source_mean[:, :, None])[:, :, 0]
+    return motion
 
 
 def agreement(poses: Tensor, source: Tensor, target: Tensor, tolerance: float) -> Tensor:
     """(K, n): 1 for a pair that a pose brings together, falling to 0 at `tolerance`."""
-    moved = (poses[:, :3, :3] @ source.T).add_(poses[:, :3, 3:])
-    return moved.sub_(target.T).square_().sum(1).div_(-(tolerance**2)).add_(1).clamp_(min=0)
+    moved = torch.addmm(poses[:, :3, 3:].flatten(0, 1), poses[:, :3, :3].flatten(0, 1), source.T).view(
+        len(poses), 3, -1
+    )
+    return moved.sub_(target.T.contiguous()).square_().sum(1).div_(-(tolerance**2)).add_(1).clamp_(min=0)
 
 
 def robust_poses(source: Tensor, target: Tensor, tolerance: float, seeds: int, count: int, radius: float) -> Tensor:
@@ -44,8 +47,9 @@ def robust_poses(source: Tensor, target: Tensor, tolerance: float, seeds: int, c
     compatible = (apart - torch.cdist(target, target)).square_().div_(-((0.6 * tolerance) ** 2)).add_(1).clamp_(min=0)
     compatible *= (apart / (2 * tolerance)).clamp_(max=1)  # neighbours agree whether or not they are right
     group = compatible[:seeds] * (apart[:seeds] < 0.7 * radius)  # where little overlaps, right pairs lie together
+    compatible = compatible.to(fast_dtype(source.device))
     for _ in range(2):
-        group = (group @ compatible).mul_(group)
+        group = group * (group.to(compatible.dtype) @ compatible)
         group = group.div_(group.amax(1, keepdim=True) + 1e-9).square_()
     poses = procrustes(source, target, group)
     for _ in range(2):

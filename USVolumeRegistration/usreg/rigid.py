@@ -22,11 +22,20 @@ def cross_matrix(vector: Tensor) -> Tensor:
     return (vector @ _cross_basis(vector.device)).unflatten(-1, (3, 3))
 
 
-def rotation_from_quaternion(quaternion: Tensor) -> Tensor:
-    """(..., 4) as (w, x, y, z), of any length -> (..., 3, 3)."""
-    unit = torch.nn.functional.normalize(quaternion, dim=-1)
-    cross = cross_matrix(unit[..., 1:])
-    return identity(3, unit.device) + 2 * (unit[..., :1, None] * cross + cross @ cross)
+def from_quaternion(quaternion: Tensor) -> Tensor:
+    """(..., 4) as (w, x, y, z), of any length -> the (..., 4, 4) rotation."""
+    products = (quaternion[..., None] * quaternion[..., None, :]).flatten(-2)
+    scaled = products @ _quaternion_basis(quaternion.device)
+    return (scaled / scaled[..., 15:]).unflatten(-1, (4, 4))
+
+
+@constant
+def _quaternion_basis(device: torch.device) -> Tensor:
+    """(16, 16): the products of a quaternion's parts to its 4x4 matrix, times its squared length."""
+    eye, basis = torch.eye(3), torch.zeros(4, 4, 4, 4)
+    basis[0, 0, :3, :3], basis[0, 1:, :3, :3], basis[:, :, 3, 3] = eye, 2 * cross_matrix(eye), torch.eye(4)
+    basis[1:, 1:, :3, :3] = 2 * eye[:, None, :, None] * eye[:, None] - eye[..., None, None] * eye
+    return basis.view(16, 16).to(device)
 
 
 def compose(rotation: Tensor, shift: Tensor) -> Tensor:
@@ -37,8 +46,9 @@ def compose(rotation: Tensor, shift: Tensor) -> Tensor:
 
 def from_twist(twist: Tensor) -> Tensor:
     """(..., 6), a small rotation vector in radians and a shift -> an exactly rigid motion."""
-    quaternion = torch.nn.functional.pad(twist[..., :3], (1, 0), value=2.0)
-    return compose(rotation_from_quaternion(quaternion), twist[..., 3:])
+    motion = from_quaternion(torch.nn.functional.pad(twist[..., :3], (1, 0), value=2.0))
+    motion[..., :3, 3] = twist[..., 3:]
+    return motion
 
 
 def invert(motion: Tensor) -> Tensor:

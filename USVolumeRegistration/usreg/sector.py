@@ -22,17 +22,16 @@ def fill_sector(echo: Tensor) -> Tensor:
     for axis in range(3):
         # How far each voxel lies beyond the last signal of its row, seen from either end. Comparisons would be slower.
         ramps = _ramps(echo.shape[axis], axis, max(echo.shape) < 255, echo.device)
-        ends = [(marks * ramp).amax(axis, keepdim=True) for ramp in ramps]
-        after, before = (torch.maximum(ramp, end).sub_(end) for ramp, end in zip(ramps, ends, strict=True))
-        gaps.append(after.bitwise_or_(before))
+        ends = (marks * ramps).amax(axis + 1, keepdim=True)
+        gaps.append(torch.bitwise_or(*torch.maximum(ramps, ends).sub_(ends)))
     gap = torch.minimum(torch.minimum(gaps[0], gaps[1]), gaps[2]).clamp_(max=1)
     return gap.to(torch.uint8).bitwise_xor_(1).view(torch.bool)
 
 
 @constant
-def _ramps(length: int, axis: int, short: bool, device: torch.device) -> tuple[Tensor, Tensor]:
+def _ramps(length: int, axis: int, short: bool, device: torch.device) -> Tensor:
     rising = torch.arange(1, length + 1, dtype=torch.uint8 if short else torch.int16, device=device)
-    return rising.view(-1, *[1] * (2 - axis)), rising.flip(0).view(-1, *[1] * (2 - axis))
+    return torch.stack([rising, rising.flip(0)]).view(2, *[length if other == axis else 1 for other in range(3)])
 
 
 def erode(mask: Tensor) -> Tensor:

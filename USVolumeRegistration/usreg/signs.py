@@ -20,8 +20,11 @@ NOISE_BEND = 0.09
 """What rigid pairs show, in working voxels."""
 STRONGEST = 96
 """Patches come strongest first, and this many hold real edges in any heart."""
-NOISE_MISFIT = 1.9
+NOISE_MISFIT = 1.8
 """Speckle is wider than a point, so rigid pairs slip up to this many times as far as white noise would make them."""
+STEADY_SHARE, WHOLE_TO_STEADY = 0.8, 1.2
+"""A shadow or a catheter upsets a few patches, and the heartbeat most. So slip is measured on the share that fits
+best, and a beating heart's patches all together slip this many times as far."""
 
 
 class Packed(NamedTuple):
@@ -76,7 +79,7 @@ def image_signs(
         "scatter": rms_travel(pulls),
         "last_step": rms_travel(pulls.sum(2, keepdim=True)),
         "misfit": ((sure * slip.square().sum(-1)).sum() / sure.sum().clamp(min=1e-3)).sqrt(),
-        "noise": ((sure * noise).sum() / sure.sum().clamp(min=1e-3)).sqrt(),
+        "excess": _steady_mean(slip.square().sum(-1) - NOISE_MISFIT**2 * noise, sure, comparison.correlation),
         "disagreement": loop.norm(dim=1) @ inside[0] / inside[0].sum().clamp(min=1),
         "stiffness": _stiffness(patches.points, grey, valid, weight),
         **_shape_signs(grey, valid[:, :, None], share),
@@ -100,9 +103,16 @@ def unpack(packed: Packed) -> Reading:
     ratios = np.linalg.eigvals(np.linalg.pinv(stiffness[:, 1:]) @ stiffness[:, :1]).real
     clarity, balance = (ratios.min(-1) / (abs(ratios).mean(-1) + 1e-9)).clip(min=0).mean(0).tolist()
     signs = dict(zip(packed.names, scalars.tolist(), strict=True))
-    excess = signs["misfit"] ** 2 - (NOISE_MISFIT * signs.pop("noise")) ** 2, signs.pop("bend") ** 2 - NOISE_BEND**2
+    excess = WHOLE_TO_STEADY**2 * signs.pop("excess"), signs.pop("bend") ** 2 - NOISE_BEND**2
     deformation = max(*excess, 0) ** 0.5
     return Reading(pose, {**signs, "clarity": clarity, "balance": balance, "deformation": deformation})
+
+
+def _steady_mean(values: Tensor, weight: Tensor, correlation: Tensor) -> Tensor:
+    order = correlation.flatten().argsort(descending=True)
+    weight = weight.take(order)
+    weight = weight * (weight.cumsum(0) <= STEADY_SHARE * weight.sum())
+    return weight @ values.take(order) / weight.sum().clamp(min=1e-3)
 
 
 def _bending(points: Tensor, slip: Tensor, facing: Tensor, weight: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ The working grid's voxel is the unit of length in the rest of the pipeline, and 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -28,6 +28,8 @@ SMOOTHING = 0.7
 RMS_GREY = 90.0
 """Every sector is scaled to this level, so that gain and data type make no difference."""
 COVERED = 0.5
+OVERSAMPLED = 4
+"""Where a working voxel is this many voxels wide, every second slice and row is read: speckle is wider than that."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Scan:
     volume: Volume
     sector: Survey
     mask: Volume | None = None
+    uploaded: Tensor | None = None
 
     @classmethod
     def of(cls, source: "VolumeSource", role: str, mask: "VolumeSource | None" = None) -> "Scan":
@@ -70,11 +73,15 @@ class Scan:
         turning = np.linalg.norm(difference[:3, :3]) * 0.31 * self.sector.cubic_mm ** (1 / 3)
         return float(np.hypot(turning, np.linalg.norm(difference @ self.centre)))
 
+    def on(self, device: torch.device) -> "Scan":
+        """This scan with its voxels on `device`, so that several grids cost one upload."""
+        return self if self.uploaded is not None else replace(self, uploaded=to_tensor(self.volume.voxels, device))
+
     def to_world(self, layout: Layout) -> np.ndarray:
         return grid_to_world(self.volume, self.sector, layout)
 
     def grid(self, layout: Layout, device: torch.device) -> Tensor:
-        grid = resample(self.volume, self.sector, layout, device)
+        grid = resample(self, layout, device)
         return grid if self.mask is None else restrict(grid, self.to_world(layout), self.mask)
 
 
@@ -103,18 +110,21 @@ def grid_to_world(volume: Volume, found: Survey, layout: Layout) -> np.ndarray:
     return matrix
 
 
-def resample(volume: Volume, found: Survey, layout: Layout, device: torch.device) -> Tensor:
+def resample(scan: Scan, layout: Layout, device: torch.device) -> Tensor:
     """(2, D, H, W): grey level times coverage, and coverage, which is the share of a voxel inside the sector."""
+    volume, found = scan.volume, scan.sector
+    voxels = to_tensor(volume.voxels, device) if scan.uploaded is None else scan.uploaded
     steps = layout.spacing_mm / volume.spacing[::-1]
     factors = np.clip(steps + 0.5, 1, (found.stop - found.start) // 2 + 1).astype(int)
-    sums = _bin(to_tensor(volume.voxels[found.start[0] : found.stop[0]], device), found, factors)
+    strides = 1 + (factors >= OVERSAMPLED) * np.array([1, 1, 0])
+    sums = _bin(voxels, found, factors, strides)
     inside = erode(fill_sector(_nonzero(sums)))  # a bin on the rim is partly empty, and so too dark
 
-    axes = zip(layout.shape, found.stop - found.start, steps * _handedness(volume)[::-1], factors, strict=True)
+    axes = zip(layout.shape, found.stop - found.start, steps * _handedness(volume)[::-1], factors, strides, strict=True)
     matrices = [_axis_matrix(*axis, device) for axis in axes]
     both = sums.new_empty((2, *sums.shape), dtype=fast_dtype(device))
     both[1] = inside.view(torch.uint8)
-    torch.mul(sums * (RMS_GREY / found.rms_grey / factors.prod()), both[1], out=both[0])
+    torch.mul(sums * (RMS_GREY / found.rms_grey / np.ceil(factors / strides).prod()), both[1], out=both[0])
     grid = along_axes(both, matrices).float()
 
     directions = volume.voxel_to_world[:3, :3] / volume.spacing
@@ -139,9 +149,10 @@ def restrict(grid: Tensor, to_world: np.ndarray, mask: Volume) -> Tensor:
 
 
 @lru_cache(maxsize=32)
-def _axis_matrix(length: int, voxels: int, step: float, factor: int, device: torch.device) -> Tensor:
+def _axis_matrix(length: int, voxels: int, step: float, factor: int, stride: int, device: torch.device) -> Tensor:
     """From `voxels`, in bins of `factor`, to `length` working voxels that are `step` voxels apart."""
-    centres = ((np.arange(length) - (length - 1) / 2) * step + voxels / 2) / factor - 0.5
+    unread = (factor - 1) % stride
+    centres = ((np.arange(length) - (length - 1) / 2) * step + (voxels + unread) / 2) / factor - 0.5
     rows = gaussian_rows(centres, voxels // factor, max(SMOOTHING * abs(step) / factor, 0.55))
     return to_floats(rows, device).to(fast_dtype(device))
 
@@ -154,17 +165,22 @@ def _nonzero(sums: Tensor) -> Tensor:
     return sums.sign().to(torch.uint8).view(torch.bool)  # several times faster than a comparison
 
 
-def _bin(slab: Tensor, found: Survey, factors: np.ndarray) -> Tensor:
-    """Sums over blocks of voxels. This is the only pass over the full-size volume."""
-    sums = slab[:, found.start[1] : found.stop[1]]
-    wide = torch.int16 if slab.dtype == torch.uint8 and 255 * factors.prod() < 2**15 else torch.float32
-    for axis, factor in enumerate(factors.tolist()):
-        if axis == 2:  # cropped last, since whole rows are added fastest
-            sums = sums[..., found.start[2] : found.stop[2]]
-        first, *others = (
-            sums.narrow(axis, 0, sums.shape[axis] // factor * factor).unflatten(axis, (-1, factor)).unbind(axis + 1)
-        )
+def _bin(voxels: Tensor, found: Survey, factors: np.ndarray, strides: np.ndarray) -> Tensor:
+    """Sums over every `strides`-th voxel of each block. This is the only pass over the full-size volume."""
+    (depth, height, width), (k, j, i) = ((found.stop - found.start) // factors).tolist(), factors.tolist()
+    rows = (
+        voxels[found.start[0] :, found.start[1] :][: depth * k, : height * j]
+        .unflatten(1, (height, j))
+        .unflatten(0, (depth, k))
+    )
+    wide = torch.int16 if voxels.dtype == torch.uint8 and 255 * k * j * i < 2**15 else torch.float32
+
+    def total(blocks: Tensor, axis: int) -> Tensor:
+        first, *others = blocks.unbind(axis)
         sums = first.to(wide, copy=True)
         for other in others:
             sums += other
-    return sums
+        return sums
+
+    sums = total(total(rows[:, :: strides[0], :, :: strides[1]], 1), 2)  # whole rows are added fastest
+    return total(sums[..., found.start[2] :][..., : width * i].unflatten(2, (width, i)), 3)

@@ -57,7 +57,7 @@ def _ultrasound(frame: Volume) -> tuple[Tensor, float, bool]:
     volume = as_ultrasound(frame, "recording")
     found = survey(volume)
     layout = working_grid.plan([volume], [found], SECTOR_VOXELS)
-    grey, coverage = working_grid.resample(volume, found, layout, CPU)
+    grey, coverage = working_grid.Scan(volume, found).grid(layout, CPU)
     return (grey / coverage).where(coverage > 0.5, torch.nan).half(), layout.spacing_mm, False
 
 

@@ -41,9 +41,13 @@ def draw_views(scenes: Scenes, pairs: int) -> Views:
     has_sector = scenes.has_sector[chosen].repeat(2)[:, None]
     any_turn = normal(4)
     slight_turn = pad(normal(3) * 0.16, (1, 0), value=1.0)
-    turn = rigid.rotation_from_quaternion(any_turn.where(shared(uniform(0, 1)) < 0.6, slight_turn))
+    turn = rigid.from_quaternion(any_turn.where(shared(uniform(0, 1)) < 0.6, slight_turn))[..., :3, :3]
     scale = shared(uniform(1.1, 1.55)) / 2
-    axes = rigid.rotation_from_quaternion(shared(normal(4))) @ turn @ (rigid.identity(3, device) + 0.012 * normal(3, 3))
+    axes = (
+        rigid.from_quaternion(shared(normal(4)))[..., :3, :3]
+        @ turn
+        @ (rigid.identity(3, device) + 0.012 * normal(3, 3))
+    )
     to_scene = rigid.compose(axes * scale[..., None], normal(3) * (uniform(0.5, 5.5) * (1 - 0.6 * has_sector)))
 
     points = lattice((SIDE,) * 3, 2, device).view(1, -1, 3)
@@ -51,7 +55,7 @@ def draw_views(scenes: Scenes, pairs: int) -> Views:
     grey = sample(looks, rigid.apply(to_scene, points), beyond="border")[:, 0]
 
     # A pyramid along z, or in a third of the views along any line.
-    probe = rigid.rotation_from_quaternion(pad(normal(3) * (uniform(0, 1) < 0.33), (1, 0), value=1.0))
+    probe = rigid.from_quaternion(pad(normal(3) * (uniform(0, 1) < 0.33), (1, 0), value=1.0))[..., :3, :3]
     x, y, z = (probe @ points.mT).unbind(1)
     behind = uniform(34, 60)
     depth = z + behind

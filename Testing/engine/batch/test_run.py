@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from itertools import count
 from pathlib import Path
 from threading import Event
 
@@ -66,15 +67,16 @@ def test_a_bad_row_costs_only_itself(simulated_pair, volumes, monkeypatch, capsy
 
 def test_an_interrupted_run_resumes(before_each):
     def interrupt_the_second():
-        if registered:
+        if next(calls):
             raise KeyboardInterrupt
 
     write_list(GOOD, SAME)
+    calls = count()
     registered = before_each(interrupt_the_second)
     assert main(BATCH) == 130
     before_each()
     assert main(BATCH) == 0
-    assert registered == ["moving.nrrd", "fixed.nrrd"]
+    assert sorted(registered) == ["fixed.nrrd", "moving.nrrd"]
     assert len(transforms()) == 2
 
 

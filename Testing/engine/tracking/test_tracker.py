@@ -7,8 +7,9 @@ import torch
 
 import usreg
 from benchmarks.looks import frames_of
-from usreg.simulation import mean_error_mm
+from usreg.simulation import Scanner, mean_error_mm
 from usreg.simulation.poses import motion
+from usreg.simulation.procedure import Procedure
 
 
 def test_a_procedure_with_a_jerk_and_lost_contact(procedure, heartbeat):
@@ -83,3 +84,15 @@ def test_the_gain_and_the_sector_may_change_between_frames(heartbeat):
         result = tracker.update(replace(frame, voxels=voxels))
         assert result.trusted, result.reason
         assert mean_error_mm(frame, result.moving_to_fixed, np.eye(4)) < 0.5
+
+
+def test_a_modest_fit_is_checked_against_the_mirror_image_before_it_is_followed(monkeypatch):
+    monkeypatch.setattr("usreg.estimation.CLEAR_ODDS", np.inf)
+    monkeypatch.setattr("usreg.verdict.CLEAR_ODDS", np.inf)
+    beat = Procedure(1, 64, scanner=Scanner(rays=(40, 40, 80))).reference(5)
+    tracker = usreg.Tracker(beat)
+    first, second = tracker.update(beat[1]), tracker.update(beat[2])
+    assert first.trusted and "mirror_odds" in first.signs
+    assert second.trusted and "mirror_odds" not in second.signs
+    assert mean_error_mm(beat[0], second.moving_to_fixed, np.eye(4)) < 0.2
+    assert not tracker.update(beat[3].moved(np.diag([-1.0, 1, 1, 1]))).trusted

@@ -25,17 +25,22 @@ def share(items: list[T]) -> list[T]:
     return items[rank::count]
 
 
+def use_own_gpu() -> None:
+    """For the calling thread: torch keeps a current GPU for each."""
+    import torch
+
+    if _rank_and_count()[1] > 1 and torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
+
+
 @contextmanager
 def joined() -> Iterator[None]:
-    """Give each rank its own GPU, and leave together: torchrun stops all ranks once one exits with a status."""
+    """Leave together: torchrun stops all ranks once one exits with a status."""
     if _rank_and_count()[1] == 1:
         yield
         return
-    import torch
     import torch.distributed as distributed
 
-    if torch.cuda.is_available():
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
     distributed.init_process_group("gloo", timeout=timedelta(days=1))
     try:
         yield

@@ -1,12 +1,12 @@
 """Finished results on disk, each under a fingerprint of everything that it depends on."""
 
-import hashlib
 import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from xxhash import xxh3_128
 
 import usreg
 from usreg.files import atomic_write
@@ -25,9 +25,9 @@ class Records:
         self._engine: list[Path] = [*shipped, *filter(None, [options["weights"]])]
         self._dates = self._dates_now()
         settings = sorted({**options, "weights": bool(options["weights"])}.items())
-        self._settings = hashlib.sha256(f"{settings} {torch.__version__} {np.__version__}".encode())
+        self._settings = xxh3_128(f"{settings} {torch.__version__} {np.__version__}".encode())
         for path in filter(Path.is_file, self._engine):
-            self._settings.update(hashlib.sha256(path.read_bytes()).digest())
+            self._settings.update(xxh3_128(path.read_bytes()).digest())
 
     def fingerprint(self, recordings: Recordings) -> str:
         digest = self._settings.copy()

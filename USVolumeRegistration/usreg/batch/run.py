@@ -1,10 +1,14 @@
-"""The loop over the pairs: one thread reads the next pair while this one is registered."""
+"""The loop over the pairs: two are under way at once, so that one is read while the other is registered."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
+import torch
 from tqdm import tqdm
 
 from usreg.backend import CPU
@@ -18,7 +22,8 @@ from usreg.files import check_outputs
 from usreg.recordings import Recordings
 from usreg.weights import load_descriptor
 
-_Loaded = tuple[Recordings, str]  # with their fingerprint
+WORKERS = 2
+_READING = Lock()  # ITK's readers keep their errors in global state
 
 
 def run_batch(list_path: Path, folder: Path, spacing: str, options: dict[str, Any]) -> list[Outcome]:
@@ -29,16 +34,12 @@ def run_batch(list_path: Path, folder: Path, spacing: str, options: dict[str, An
     _check_weights(options)
     records = Records(folder, options)
 
-    def load(pair: Pair) -> _Loaded:
-        recordings = Recordings.read(pair.choice("fixed", spacing), pair.choice("moving", spacing))
-        return recordings, records.fingerprint(recordings)
-
-    with ranks.joined():
+    with ranks.joined(), _workers() as pool:
         mine, outcomes = ranks.share(pairs), []
-        loading = _one_ahead(mine, load)
-        for pair, loaded in tqdm(loading, total=len(mine), unit="pair", disable=not ranks.is_first()):
-            outcomes.append(_register(pair, loaded, records, options))
-            _update_transform(outcomes[-1], folder)
+        finished = pool.map(partial(_register, spacing=spacing, records=records, options=options), mine)
+        for outcome in tqdm(finished, total=len(mine), unit="pair", disable=not ranks.is_first()):
+            outcomes.append(outcome)
+            _update_transform(outcome, folder)
         outcomes = sorted(ranks.gather(outcomes), key=lambda outcome: outcome.pair.line)
         if ranks.is_first():
             write_results(outcomes, folder / RESULTS)
@@ -55,17 +56,24 @@ def _check_weights(options: dict[str, Any]) -> None:
         load_descriptor(options["weights"], CPU)
 
 
-def _one_ahead(pairs: list[Pair], load: Callable[[Pair], _Loaded]) -> Iterator[tuple[Pair, Future[_Loaded]]]:
-    with ThreadPoolExecutor(1) as pool:
-        futures = [pool.submit(load, pair) for pair in pairs[:1]]
-        for n, pair in enumerate(pairs):
-            futures += [pool.submit(load, following) for following in pairs[n + 1 : n + 2]]
-            yield pair, futures.pop(0)
-
-
-def _register(pair: Pair, loaded: Future[_Loaded], records: Records, options: dict[str, Any]) -> Outcome:
+@contextmanager
+def _workers() -> Iterator[ThreadPoolExecutor]:
+    """They share torch's threads out between them: one thread too many makes all the others wait."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(max(threads // WORKERS, 1))
+    pool = ThreadPoolExecutor(WORKERS, initializer=ranks.use_own_gpu)
     try:
-        recordings, fingerprint = loaded.result()
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)
+
+
+def _register(pair: Pair, spacing: str, records: Records, options: dict[str, Any]) -> Outcome:
+    try:
+        with _READING:
+            recordings = Recordings.read(pair.choice("fixed", spacing), pair.choice("moving", spacing))
+        fingerprint = records.fingerprint(recordings)
         if earlier := records.load(fingerprint):
             return Outcome(pair, earlier, resumed=True)
         result = recordings.register(**options)

@@ -28,7 +28,7 @@ STREAK_MM = 12.0
 """What stays the same this far along a ray is put down to a shadow that the CT does not explain."""
 DAMPING, DAMPING_2D = 0.03, 0.005
 """Of the mean stiffness, for each mm² of blur: without it a weakly held direction would take wild steps."""
-IN_PLANE = (0, 1, 0, 1, 0, 1)
+IN_PLANE = slice(1, None, 2)
 """The parts of a twist that keep a 2D image in its plane."""
 
 
@@ -57,7 +57,7 @@ class Level:
         device, points = rays.grey.device, rays.points
         flat = len(points) == 1
         self.damping = (DAMPING_2D if flat else DAMPING) * sigma_mm**2
-        self.free = IN_PLANE if in_plane else (1,) * 6
+        self.free = IN_PLANE if in_plane else slice(None)
         self.rays, self.materials, self.sigma_mm, self.step_mm = rays, materials, sigma_mm, rays.step_mm
         slopes = [echo_model.slope_matrix(n, device) if n > 1 else None for n in rays.grey.shape]
         self.slopes = [(axis, matrix) for axis, matrix in enumerate(slopes) if matrix is not None]
@@ -73,7 +73,7 @@ class Level:
             tangents.append((sides[1] - sides[0]).expand_as(points))
         duals = torch.stack([tangent / tangent.square().sum(-1, keepdim=True) for tangent in tangents])
         twists = torch.cat([torch.linalg.cross(points.expand_as(duals), duals), duals], -1)
-        self.twists = twists.mul_(to_floats(np.array(self.free), device)).flatten(1, 3).mT.contiguous()
+        self.twists = (twists * _in_plane(device).T if in_plane else twists).flatten(1, 3).mT.contiguous()
 
         self.metric = rigid.twist_metric(points.view(1, -1, 3), torch.ones_like(rays.grey).view(1, -1))[0]
         """(6, 6): the mean squared distance by which a twist moves the samples."""
@@ -167,7 +167,8 @@ class Level:
 
 @constant
 def _in_plane(device: torch.device) -> Tensor:
-    return to_floats(np.array(IN_PLANE)[:, None], device)
+    """(6, 1): 1 for those parts, else 0."""
+    return rigid.identity(6, device)[:, IN_PLANE].sum(1, keepdim=True)
 
 
 @lru_cache(maxsize=512)

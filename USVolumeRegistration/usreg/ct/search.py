@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag, pad
 
 from usreg import rigid
-from usreg.backend import fast_dtype, to_floats
+from usreg.backend import fast_dtype, to_floats, to_tensor
 from usreg.ct.echo_model import TypicalEcho, typical_mixture
 from usreg.ct.rays import Rays
 from usreg.ct.reach import Reach
@@ -76,11 +76,11 @@ def _unit(profiles: Tensor) -> Tensor:
 
 def _flat_indices(grid: Grid, apexes: Tensor, samples: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The grid, extended and flattened: the voxel at `apexes[a] + samples[d, n]` is `starts[a] + offsets[d, n]`."""
-    to_indices, size = grid.to_indices(), torch.tensor(grid.values.shape[:0:-1], device=apexes.device)
+    to_indices, size = grid.to_indices(), to_tensor(np.array(grid.values.shape[:0:-1]), apexes.device)
     starts, offsets = rigid.apply(to_indices, apexes).round().long(), (samples @ to_indices[:, :3].T).round().long()
     before = (-starts.amin(0) - offsets.amin((0, 1))).clamp(min=0)
     after = (starts.amax(0) + offsets.amax((0, 1)) + 1 - size).clamp(min=0)
     values = pad(grid.values, torch.stack([before, after], 1).flatten().tolist(), mode="replicate")
-    strides = torch.tensor(values.stride()[:0:-1], device=apexes.device)
+    strides = to_tensor(np.array(values.stride()[:0:-1]), apexes.device)
     packed = torch.stack(values.unbind(), -1).view(torch.int32 if values.element_size() == 2 else torch.int64)
     return packed.flatten(), ((starts + before) * strides).sum(-1).int(), (offsets * strides).sum(-1).int()

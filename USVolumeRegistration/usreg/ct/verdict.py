@@ -77,9 +77,9 @@ def measure(scene: Scene, ct: Volume, poses: Tensor, typical: Tensor, start: Ten
     leader = int(fit.score[:-1].argmax())
 
     # In these coordinates a twist of length 1 moves the sector by 1 mm RMS.
-    free = [axis for axis in range(6) if level.free[axis]]
-    to_twist = poses.new_zeros(6, len(free))
-    to_twist[free] = torch.linalg.inv(torch.linalg.cholesky(level.metric[free][:, free])).T
+    free = level.free
+    to_twist = rigid.identity(6, poses.device)[:, free]
+    to_twist = to_twist @ torch.linalg.inv(torch.linalg.cholesky(level.metric[free, free])).T
     stiffness, directions = torch.linalg.eigh(to_twist.T @ fit.hessian[leader] @ to_twist)
     twists = (to_twist @ directions).T
     # The scatter of the neighbourhoods' own pulls gives the pose's covariance, whatever its cause.

@@ -2,10 +2,10 @@
 
 import gzip
 import os
+import struct
 import zlib
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from math import prod
 from pathlib import Path
 
@@ -15,6 +15,7 @@ import SimpleITK as sitk
 from usreg.errors import InputError
 from usreg.files.stored import DAMAGED
 
+_UNPACKING_ERRORS = (EOFError, gzip.BadGzipFile, zlib.error)
 _PERMISSIVE = "ITK_NIFTI_SFORM_PERMISSIVE"
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # in the units that xyzt_units can name besides millimetres
 
@@ -40,12 +41,10 @@ def opened(reader: sitk.ImageFileReader, name: str) -> Iterator[None]:
 
 def read_whole(reader: sitk.ImageFileReader, name: str) -> sitk.Image:
     """The image, if the file holds all the voxels that its header announces."""
-    with ThreadPoolExecutor(1) as pool:
-        length = pool.submit(_length, Path(reader.GetFileName()))
-        image = reader.Execute()
-    header = reader.GetMetaData
+    image, header, path = reader.Execute(), reader.GetMetaData, Path(reader.GetFileName())
+    start = int(float(header("vox_offset")))
     values = prod(int(header(f"dim[{axis + 1}]")) for axis in range(int(header("dim[0]"))))
-    if length.result() < float(header("vox_offset")) + values * int(header("bitpix")) // 8:
+    if not _has_checksum_of(image, path, start) and _length(path) < start + values * int(header("bitpix")) // 8:
         raise InputError(f"{name}: {DAMAGED}")
     return image
 
@@ -58,6 +57,21 @@ def skewed_affine(header: dict[str, str]) -> np.ndarray | None:
     return np.vstack([rows * _MILLIMETRES.get(int(header["xyzt_units"]) & 0x07, 1.0), [0, 0, 0, 1]])
 
 
+def _has_checksum_of(image: sitk.Image, path: Path, start: int) -> bool:
+    """Whether a .gz file ends in the checksum and length of its header and these voxels.
+
+    That saves unpacking it again, unless ITK has scaled or reordered the voxels.
+    """
+    if path.suffix.lower() != ".gz":
+        return False
+    voxels = sitk.GetArrayViewFromImage(image)
+    with path.open("rb") as packed, gzip.open(packed) as unpacked, suppress(*_UNPACKING_ERRORS):
+        checksum = zlib.crc32(voxels, zlib.crc32(unpacked.read(start)))
+        packed.seek(-8, os.SEEK_END)
+        return packed.read() == struct.pack("<II", checksum, (start + voxels.nbytes) % 2**32)
+    return False
+
+
 def _length(path: Path) -> int:
     """Bytes once unpacked, or 0 if they do not unpack to their checksum."""
     if path.suffix.lower() != ".gz":
@@ -65,7 +79,7 @@ def _length(path: Path) -> int:
     try:
         with gzip.open(path) as stream:
             return stream.seek(0, os.SEEK_END)
-    except (EOFError, gzip.BadGzipFile, zlib.error):
+    except _UNPACKING_ERRORS:
         return 0
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from usreg.backend import run_on, to_array, to_tensor
 from usreg.errors import InputError
 from usreg.filters.bilateral_grid import SIGMA_DOMAIN_MM, SIGMA_RANGE, bilateral_filter
-from usreg.filters.non_local import STRENGTH, non_local_means
+from usreg.filters.non_local import STEP, STRENGTH, WINDOW, non_local_means
 from usreg.filters.transfer import darken_cavity
 from usreg.inputs import as_ultrasound
 from usreg.options import check_filter
@@ -37,7 +37,7 @@ def bilateral(
 
 
 def nlm(
-    volume: "VolumeSource", window: int = 11, strength: float = STRENGTH, step: int = 2, device: str = "auto"
+    volume: "VolumeSource", window: int = WINDOW, strength: float = STRENGTH, step: int = STEP, device: str = "auto"
 ) -> Volume:
     """Non-local means over 3³ patches inside the sector.
 
@@ -54,9 +54,16 @@ def preprocess(volume: "VolumeSource", filter: str = "bilateral", device: str = 
     """The filter with its defaults, then the transfer function that darkens the cavities."""
     check_filter(filter)
     volume = as_ultrasound(volume, "ultrasound")
-    if filter != "none":
-        volume = (bilateral if filter == "bilateral" else nlm)(volume, device=device)
-    return _filtered(volume, device, lambda grey, _: darken_cavity(grey.float()))
+    return _filtered(volume, device, lambda grey, inside: filter_and_darken(grey, inside, volume.spacing, filter))
+
+
+def filter_and_darken(grey: Tensor, inside: Tensor, spacing: np.ndarray, filter: str) -> Tensor:
+    """`preprocess` for (B, D, H, W) grey levels of 255 and their mask."""
+    if filter == "bilateral":
+        grey = bilateral_filter(grey, inside, (SIGMA_DOMAIN_MM / spacing[::-1]).tolist())
+    elif filter == "nlm":
+        grey = non_local_means(grey, inside, WINDOW, step=STEP)
+    return darken_cavity(grey.float())
 
 
 def _filtered(volume: Volume, device: str, operation: Callable[[Tensor, Tensor], Tensor]) -> Volume:

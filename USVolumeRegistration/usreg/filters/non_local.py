@@ -5,7 +5,7 @@ from itertools import product
 from torch import Tensor
 from torch.nn.functional import pad
 
-STRENGTH = 25.0
+WINDOW, STEP, STRENGTH = 11, 2, 25.0
 _RUN, _GPU_RUN = 1 << 17, 1 << 25  # voxels worked on at once: on the CPU, what stays in the cache
 
 

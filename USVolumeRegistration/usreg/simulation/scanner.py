@@ -11,9 +11,11 @@ from torch import Tensor
 
 from usreg import rigid
 from usreg.backend import CPU, to_array, to_floats
-from usreg.grids import blur
+from usreg.grids import blur, interpolate
 from usreg.simulation.tissue import Anatomy
 from usreg.volume import Volume
+
+SLAB_VOXELS = 200_000
 
 
 @dataclass(frozen=True)
@@ -67,11 +69,10 @@ class Scanner:
             torch.atan2(x, z) / np.radians(self.width_deg / 2),
             torch.atan2(y, z) / np.radians(self.thickness_deg / 2),
         )
-        where = torch.stack([2 * depth / self.depth_mm - 1, *angles], -1)
-        grey = torch.nn.functional.grid_sample(
-            echoes[None, None], where.view(1, 1, 1, -1, 3), padding_mode="border", align_corners=False
-        )
-        return grey.view_as(depth).where((where.abs().amax(-1) <= 1) & (depth >= self.near_mm), torch.nan)
+        where = torch.stack([2 * depth / self.depth_mm - 1, *angles])
+        size = to_floats(np.array(echoes.shape[::-1])[:, None], echoes.device)
+        grey = interpolate(echoes[None, None], torch.addcmul((size - 1) / 2, where.view(1, 3, -1), size / 2))
+        return grey.view_as(depth).where((where.abs().amax(0) <= 1) & (depth >= self.near_mm), torch.nan)
 
     def scan(
         self, anatomy: Anatomy, probe_to_body: np.ndarray, size: int, seed: int, device: torch.device = CPU
@@ -86,6 +87,7 @@ class Scanner:
             to_floats(np.arange(n) * spacing + o, device) for n, o in zip(counts, voxel_to_world[:3, 3], strict=True)
         )
         echoes = self.echoes(anatomy, probe_to_body, seed, device)
-        slabs = (torch.stack(torch.meshgrid(part, y, x, indexing="ij")[::-1], -1) for part in z.split(16))
+        layers = z.split(max(SLAB_VOXELS // (len(x) * len(y)), 1))
+        slabs = (torch.stack(torch.meshgrid(part, y, x, indexing="ij")[::-1], -1) for part in layers)
         voxels = torch.cat([self.convert(echoes, points).nan_to_num_(0).round_().byte() for points in slabs])
         return Volume(to_array(voxels), voxel_to_world)

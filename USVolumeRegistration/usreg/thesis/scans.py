@@ -9,7 +9,7 @@ from torch import Tensor
 
 from usreg import rigid
 from usreg.backend import to_floats, to_tensor
-from usreg.filters import preprocess
+from usreg.filters import filter_and_darken
 from usreg.grids import along_axes, gaussian_rows, sample
 from usreg.sector import fill_sector, survey
 from usreg.volume import Volume
@@ -46,9 +46,10 @@ def make_scan(volume: Volume, filter: str, size: PatchSize, device: torch.device
     patch_mm = PATCH_MM
     if size.fitted:
         patch_mm = float(np.clip(PATCH_MM, *np.array(FITTED) * survey(volume).cubic_mm ** (1 / 3)))
-    inside = fill_sector(to_tensor(volume.voxels, device) > 0)
-    white = 255 if volume.voxels.dtype == np.uint8 else float(volume.voxels.max())
-    grey = to_tensor(preprocess(volume, filter, device.type).voxels, device) * (255 / white)
+    voxels = to_tensor(volume.voxels, device)
+    inside = fill_sector(voxels > 0)
+    grey = voxels if voxels.dtype == torch.uint8 else voxels * (255 / voxels.max())
+    grey = filter_and_darken(grey[None], inside[None], volume.spacing, filter)[0]
 
     shape = np.array(volume.voxels.shape)
     steps = np.maximum(patch_mm / size.side / volume.spacing[::-1], 1)

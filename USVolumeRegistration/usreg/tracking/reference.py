@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from usreg import pipeline, rigid, working_grid
-from usreg.backend import to_array, to_floats
+from usreg.backend import to_array, to_floats, to_tensor
 from usreg.errors import InputError
 from usreg.estimation import Estimate, Estimator
 from usreg.grids import lattice
@@ -16,7 +16,7 @@ from usreg.patches import FLAT, Image, tiles
 from usreg.pipeline import PATCH_SIDE, QUICK, Fine
 from usreg.refinement import refine, similarity
 from usreg.signs import pack, unpack
-from usreg.verdict import USUAL_SWAY
+from usreg.verdict import USUAL_SWAY, is_clear
 from usreg.working_grid import COVERED, Scan
 
 MOST_FRAMES = 128
@@ -56,25 +56,38 @@ class Reference:
 
     def find(self, scan: Scan, guess: np.ndarray) -> Estimate:
         """Search at any rotation."""
-        found = self.estimator.estimate(self.scans[self.typical], scan, guess)
+        scan = scan.on(self.estimator.device)
+        typical = self.scans[self.typical]
         if self.table is None:
+            return self.estimator.estimate(typical, scan, guess)
+        # Against another phase even the right pose is loose, so a quick one is judged only once the phase is matched.
+        found = self._at_its_phase(scan, self.estimator.attempt([typical, scan], [guess], QUICK))
+        if is_clear(found.signs, found.verdict, typical.limit_mm):
             return found
-        # That pose leans towards the typical frame's phase, so each frame gets its own before they are compared.
-        to_world, device = scan.to_world(self.layout), self.estimator.device
-        live = Fine.of(scan.grid(self.layout, device)[None], 1)
+        found = self._at_its_phase(scan, self.estimator.estimate(typical, scan, guess))
+        return self.estimator.unless_mirrored(found, self.scans[int(found.signs["frame"])], scan)
+
+    def _at_its_phase(self, scan: Scan, found: Estimate) -> Estimate:
+        """The pose leans towards the typical frame's phase, so each frame gets its own before they are compared."""
+        to_world, device, live = scan.to_world(self.layout), self.estimator.device, self._prepare(scan)
         start = to_floats(np.linalg.inv(found.moving_to_fixed @ to_world) @ self.to_world, device)
         frames = self.phases.patches.take(slice(None, None, self.phases_a_frame))
         poses, fits = refine(frames, live.image, start.expand(len(self.scans), 4, 4), 4)
         best = to_array(poses[similarity(fits).argmax()])
-        near = self.follow(scan, self.to_world @ np.linalg.inv(to_world @ best))
+        near = self._follow(live, to_world, best)
         signs = found.signs | near.signs | {"similarity_before": found.signs["similarity_before"]}
         return Estimate.judged(near.moving_to_fixed, signs, self.scans[0], self.layout.spacing_mm)
 
     def follow(self, scan: Scan, guess: np.ndarray) -> Estimate:
         """Refine a pose that is within a few millimetres."""
-        device, to_world = self.estimator.device, scan.to_world(self.layout)
-        live = Fine.of(scan.grid(self.layout, device)[None], QUICK.fine_patches)
-        pose, readings = np.linalg.inv(guess @ to_world) @ self.to_world, []
+        to_world = scan.to_world(self.layout)
+        return self._follow(self._prepare(scan), to_world, np.linalg.inv(guess @ to_world) @ self.to_world)
+
+    def _prepare(self, scan: Scan) -> Fine:
+        return Fine.of(scan.grid(self.layout, self.estimator.device)[None], QUICK.fine_patches)
+
+    def _follow(self, live: Fine, to_world: np.ndarray, pose: np.ndarray) -> Estimate:
+        device, readings = self.estimator.device, []
         for _ in range(MOST_ROUNDS):  # the phase and the pose each sharpen the other, so they are found in turn
             reading = unpack(pack(*self._step(live, to_floats(pose, device))))
             readings.append(reading)
@@ -93,7 +106,7 @@ class Reference:
         frames, device = len(self.scans), self.estimator.device
         gap, ratios = max(round(frames / 8), 1), []
         for first in range(0, frames if frames > 3 else 0, gap):
-            pair = torch.tensor([first, (first + gap) % frames], device=device) * self.phases_a_frame
+            pair = to_tensor(np.array([first, (first + gap) % frames]), device) * self.phases_a_frame
             pose, signs = unpack(pack(*pipeline.settle(self.phases.take(pair), rigid.identity(4, device), 8)))
             if signs["deformation"] > 0.15:
                 travel = self.scans[0].gap_mm(self.to_world @ pose @ np.linalg.inv(self.to_world), np.eye(4))

@@ -48,6 +48,8 @@ class Tracker:
         self._gate = BeatGate(self._scans[0]) if len(self._scans) == 1 else None
         self._held = self._latest = np.eye(4)
         self._sector: tuple[object, Survey] | None = None
+        self._not_mirrored: object = None
+        """The geometry of the last trusted volume. Under any other, only a search can rule out a mirror image."""
         run_on(device, self._reference)
 
     def update(self, volume: VolumeSource) -> Registration:
@@ -61,6 +63,8 @@ class Tracker:
             blank = Estimate(self._held.copy(), signs, Verdict(False, f"{HELD} {error}", self._scans[0].side_mm))
             return blank.report(self._scans[0], time.perf_counter() - started, "cpu")
         self._sector = (_geometry(scan.volume), scan.sector) if estimate.is_near else None
+        if estimate.verdict.trusted:
+            self._not_mirrored = _geometry(scan.volume)
         return self._accept(estimate).report(scan, time.perf_counter() - started, where)
 
     def _locate(self, volume: Volume) -> tuple[Scan, Estimate, str]:
@@ -68,11 +72,11 @@ class Tracker:
         known = self._sector[1] if self._sector and self._sector[0] == _geometry(volume) else None
 
         def job(device: torch.device) -> tuple[Scan, Estimate]:
-            reference, scan = self._reference(device), Scan(volume, known or survey(volume))
+            reference, scan = self._reference(device), Scan(volume, known or survey(volume)).on(device)
             near = reference.follow(scan, self._latest)
-            if self._is_near(near):
+            if self._is_near(near) and (near.is_sure or self._not_mirrored == _geometry(volume)):
                 return scan, near
-            scan = Scan(volume, survey(volume))
+            scan = replace(scan, sector=survey(volume))
             return scan, reference.find(scan, self._latest)
 
         (scan, estimate), where = run_on(self._device, job)

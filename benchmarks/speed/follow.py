@@ -2,8 +2,6 @@
 
 A new volume is written into the node as soon as the last one has gone to the child, so the child never waits for
 the source. That copy stands for OpenIGTLink's, and is inside the time. The views are not drawn.
-
-Run from the repository root: python -m benchmarks.slicer_follow
 """
 
 import argparse
