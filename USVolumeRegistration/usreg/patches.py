@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import pad, threshold
 
 from usreg.backend import constant
 from usreg.grids import interpolate, lattice, middle_index, pick
+from usreg.working_grid import COVERED
 
 FLAT = 0.3
 """Added to each point's variance, in grey levels squared, so that a flat patch correlates with nothing."""
@@ -24,9 +25,10 @@ class Image(NamedTuple):
     step: int
 
     @classmethod
-    def of(cls, grey: Tensor, inside: Tensor, step: int) -> "Image":
-        """`inside` is positive in the sector and 0 outside, where 0 / 0 makes the NaN sooner than `where` does."""
-        return cls(pad(grey * inside / inside, (1,) * 6, value=torch.nan)[:, None], step)
+    def of(cls, grids: Tensor, step: int) -> "Image":
+        """From the (B, 2, D, H, W) of `working_grid.resample`."""
+        grey = grids[:, :1] / threshold(grids[:, 1:], COVERED, torch.nan)
+        return cls(pad(grey, (1,) * 6, value=torch.nan), step)
 
     def at(self, poses: Tensor, points: Tensor) -> Tensor:
         """(B, n): the grey levels where (B, 4, 4) poses put (B, 3, n) points. A batch of 1 serves every pose."""

@@ -68,7 +68,8 @@ class Describer(NamedTuple):
 class Fine(NamedTuple):
     """Volumes at the working grid's own size, ready for the last refinement."""
 
-    image: Image
+    others: Image
+    """The volumes in reverse order, so that each one's patches meet the other volume."""
     patches: Patches
     inside: Tensor
     """(B, D, H, W) at every CELL-th voxel: 1 in the sector, else 0."""
@@ -76,18 +77,18 @@ class Fine(NamedTuple):
     @classmethod
     def of(cls, grids: Tensor, patches: int) -> "Fine":
         """From the (B, 2, D, H, W) of `working_grid.resample`."""
-        image = Image.of(grids[:, 0] / grids[:, 1], (grids[:, 1] - COVERED).clamp_(min=0), 1)
+        image = Image.of(grids, 1)
         inside = grids[:, 1, 1::CELL, 1::CELL, 1::CELL] > 0.25  # the rim, which was eroded, counts towards overlap
-        return cls(image, choose_patches(image, PATCH_SIDE, patches), inside.float())
+        return cls(Image(image.grey.flip(0), 1), choose_patches(image, PATCH_SIDE, patches), inside.float())
 
     def take(self, items: Tensor) -> "Fine":
-        return Fine(Image(self.image.grey[items], 1), self.patches.take(items), self.inside[items])
+        others = Image(self.others.grey[len(self.inside) - 1 - items.flip(0)], 1)
+        return Fine(others, self.patches.take(items), self.inside[items])
 
     def join(self, other: "Fine") -> "Fine":
+        others = Image(torch.cat([other.others.grey, self.others.grey]), 1)
         patches = Patches(*map(torch.cat, zip(self.patches, other.patches, strict=True)))
-        return Fine(
-            Image(torch.cat([self.image.grey, other.image.grey]), 1), patches, torch.cat([self.inside, other.inside])
-        )
+        return Fine(others, patches, torch.cat([self.inside, other.inside]))
 
 
 def cells_inside(inside: Tensor) -> Tensor:
@@ -103,16 +104,16 @@ def search(
     The signs give the similarity at the first start, and at the second if there is one.
     """
     halved = blur(grids.to(fast_dtype(grids.device)), 0.8, step=2).float()
-    grey, inside = halved[:, 0] / halved[:, 1].clamp(min=0.1), halved[:, 1] > 0.5
     candidates, matches = starts, None
     if describer is not None:
+        grey, inside = halved[:, 0] / halved[:, 1].clamp(min=0.1), halved[:, 1] > COVERED
         matches = match(describer(grey, inside), effort.queries, effort.matches)
         proposals = robust_poses(
             matches.fixed, matches.moving, 0.8 * TOLERANCE, effort.seeds, effort.candidates, RADIUS
         )
         candidates = torch.cat([proposals, candidates])
 
-    fixed, moving = (Image(part, 2) for part in Image.of(grey, inside.float(), 2).grey.split(1))
+    fixed, moving = (Image(part, 2) for part in Image.of(halved, 2).grey.split(1))
     patches = choose_patches(fixed, 3, effort.coarse_patches)
     candidates, comparison = refine(patches, moving, candidates, effort.coarse_steps)
     scores = evidence(comparison)
@@ -123,12 +124,11 @@ def search(
     fine = Fine.of(grids, effort.fine_patches)
     pose, signs = settle(fine, candidates[best][0], effort.fine_steps)
     if effort.wide_patches:
-        wide = choose_patches(fine.image, 6, effort.wide_patches)
-        pose = _midway(pose, rigid.invert(_midway(*refine(wide, _swapped(fine.image), _both_ways(pose), 3)[0])))
+        wide = choose_patches(Image(fine.others.grey.flip(0), 1), 6, effort.wide_patches)
+        pose = _midway(pose, rigid.invert(_midway(*refine(wide, fine.others, _both_ways(pose), 3)[0])))
     signs["lead"] = 1 - (scores.clamp(min=0) * rival).amax() / scores.amax().clamp(min=1)
-    others = _swapped(fine.image)
     for name, start in zip(("similarity_before", "similarity_given"), starts, strict=False):
-        signs[name] = similarity(compare(fine.patches, others, _both_ways(start))).mean()
+        signs[name] = similarity(compare(fine.patches, fine.others, _both_ways(start))).mean()
     if matches is not None:
         signs["inliers"] = agreement(pose[None], matches.fixed, matches.moving, TOLERANCE).sum()
     return pose, signs
@@ -136,9 +136,8 @@ def search(
 
 def settle(fine: Fine, pose: Tensor, steps: int) -> tuple[Tensor, dict[str, Tensor]]:
     """Refine fixed against moving and moving against fixed. The pose returned lies midway between the two."""
-    others = _swapped(fine.image)
-    poses, before = refine(fine.patches, others, _both_ways(pose), 1)
-    poses, comparison = refine(fine.patches, others, poses, steps - 1)
+    poses, before = refine(fine.patches, fine.others, _both_ways(pose), 1)
+    poses, comparison = refine(fine.patches, fine.others, poses, steps - 1)
     pose = _midway(*poses)
 
     cells = lattice(fine.inside.shape[1:], CELL, pose.device).view(1, -1, 3)
@@ -159,7 +158,3 @@ def _midway(forward: Tensor, backward: Tensor) -> Tensor:
 
 def _both_ways(pose: Tensor) -> Tensor:
     return torch.stack([pose, rigid.invert(pose)])
-
-
-def _swapped(image: Image) -> Image:
-    return Image(image.grey.flip(0), image.step)

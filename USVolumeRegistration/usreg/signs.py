@@ -89,11 +89,11 @@ def image_signs(
 def pack(pose: Tensor, signs: dict[str, Tensor]) -> Packed:
     names = tuple(name for name in signs if name != "stiffness")
     scalars = torch.stack([signs[name] for name in names])
-    return Packed(torch.cat([scalars, pose.flatten(), signs["stiffness"].flatten()]), names)
+    return Packed(torch.cat([scalars, pose.flatten(), signs["stiffness"].flatten()]).nan_to_num_(0, 0, 0), names)
 
 
 def unpack(packed: Packed) -> Reading:
-    values = np.nan_to_num(to_array(packed.values).astype(float), posinf=0, neginf=0)
+    values = to_array(packed.values).astype(float)
     scalars, pose, stiffness = np.split(values, [len(packed.names), len(packed.names) + 16])
     pose = pose.reshape(4, 4)
     left, _, right = np.linalg.svd(pose[:3, :3])

@@ -139,7 +139,9 @@ def judge(signs: dict[str, float], bars: Bars) -> Verdict:
     )
     reason = next((doubt for passed, doubt in doubts if not passed), None)
     if reason is None:
-        return Verdict(True, "The ultrasound agrees with the CT, in this pose alone.", expected)
+        return Verdict(
+            True, "The ultrasound agrees with the CT in this pose alone, if both show the same cardiac phase.", expected
+        )
     return Verdict(False, reason, max(expected, LIMIT_MM))
 
 

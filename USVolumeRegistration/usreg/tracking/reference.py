@@ -72,7 +72,7 @@ class Reference:
         to_world, device, live = scan.to_world(self.layout), self.estimator.device, self._prepare(scan)
         start = to_floats(np.linalg.inv(found.moving_to_fixed @ to_world) @ self.to_world, device)
         frames = self.phases.patches.take(slice(None, None, self.phases_a_frame))
-        poses, fits = refine(frames, live.image, start.expand(len(self.scans), 4, 4), 4)
+        poses, fits = refine(frames, live.others, start.expand(len(self.scans), 4, 4), 4)
         best = to_array(poses[similarity(fits).argmax()])
         near = self._follow(live, to_world, best)
         signs = found.signs | near.signs | {"similarity_before": found.signs["similarity_before"]}
@@ -121,7 +121,7 @@ class Reference:
     def _phase(self, live: Fine, pose: Tensor) -> Tensor:
         if self.table is None:
             return torch.zeros(1, dtype=torch.long, device=pose.device)
-        frame, towards = self.table.nearest(live.image, pose)
+        frame, towards = self.table.nearest(live.others, pose)
         return frame if self.phases_a_frame == 1 else (2 * frame + towards) % len(self.phases.inside)
 
 
