@@ -1,20 +1,87 @@
-import re
-from pathlib import Path
+"""The docs' examples run. Those for Slicer run with the module's tests."""
 
+import argparse
+import re
+import runpy
+import shlex
+import shutil
+import sys
+
+import numpy as np
 import pytest
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+import usreg
+from Testing.engine.loops import heartbeat, live, write_loop
+from Testing.engine.samples import dicom, save
+from Testing.examples import PAGES, ROOT, blocks
+from usreg.cli import main
+from usreg.ct import regression
+from usreg.files import write_volume
+from usreg.simulation import Heart, Scanner
+from usreg.simulation.chest import Chest
 
 
-def test_the_python_examples_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text("utf-8"), re.DOTALL)
-    exec("\n".join(examples), {})
-    assert (tmp_path / "probe.tfm").exists()
+def commands(page, start):
+    """The words after `start`, for each line of the page's shell examples that has it."""
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    return [shlex.split(found[1], comments=True) for line in lines if (found := re.match(f"{start} (.*)", line))]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.fixture(scope="module")
+def named_files(tmp_path_factory, simulated_pair):
+    """Simulated stand-ins for the files that the examples take to be the reader's own."""
+    folder = tmp_path_factory.mktemp("examples")
+    planes = Chest.procedural(Heart(20), spacing_mm=2.4).slice_pair(np.random.default_rng(2), Scanner())
+    volumes = {"us-2d": planes.fixed, "ct-slice": planes.moving, "case-2/reference": heartbeat()[4]}
+    volumes |= dict.fromkeys(("fixed", "case-1/reference"), simulated_pair.fixed)
+    volumes |= dict.fromkeys(("moving", "case-1/after"), simulated_pair.moving)
+    for name, volume in volumes.items():
+        write_volume(volume, folder / f"{name}.nrrd")
+    for name in ("beat", "before", "case-2/beat"):
+        write_loop(folder / f"{name}.seq.nrrd", heartbeat())
+    write_loop(folder / "after.seq.nrrd", [frame.volume for frame in live()[8:]])
+    write_loop(folder / "procedure.seq.nrrd", heartbeat() * 2)
+    save(dicom(heartbeat()[0].voxels), folder / "tee.dcm")
+    (folder / "pairs.csv").write_text(*blocks("docs/command-line.md", "csv"))
+    for run in ("mine", "slices"):
+        (folder / "runs" / run).mkdir(parents=True)
+    shutil.copy(usreg.weights.SHIPPED, folder / "runs/mine/weights.safetensors")
+    (folder / "runs/slices/weights.safetensors").write_bytes(regression.serialise(regression.SliceNetwork(32).eval()))
+    return folder
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "slicer" not in page and (commands(page, "usreg") or blocks(page, "python"))]
+)
+def test_the_examples_run(page, named_files, monkeypatch):
+    monkeypatch.chdir(named_files)
+    for words in commands(page, "usreg"):
+        untrained = "runs/slices/weights.safetensors" in words
+        assert main(words) == (3 if untrained else 0), words
+    exec("\n".join(blocks(page, "python")), {"usreg": usreg})
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_commands_that_take_minutes_are_understood(page, monkeypatch):
+    """Training and the benchmarks stop once their options are read."""
+    parse = argparse.ArgumentParser.parse_args
+
+    def parse_and_stop(*arguments):
+        parse(*arguments)
+        raise StopIteration
+
+    monkeypatch.setattr(argparse.ArgumentParser, "parse_args", parse_and_stop)
+    for module, *words in commands(page, r"(?:\w+=\w+ )?(?:python|torchrun .*?) -m"):
+        monkeypatch.setattr(sys, "argv", [module, *words])
+        with pytest.raises(StopIteration):
+            runpy.run_module(module, run_name="__main__")
+
+
+@pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text("utf-8")):
+        target = (ROOT / page).parent / path if path else ROOT / page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]

@@ -1,24 +1,19 @@
-"""Atomic files of bytes or tensors. `usreg.files` is not used: training from a cache runs without SimpleITK."""
+"""Atomic files of bytes or tensors."""
 
 import io
-import os
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
 
 import torch
 
+from usreg.atomic import atomic_write
 from usreg.errors import InputError
 
 
 def write_bytes(path: Path, content: bytes | memoryview) -> None:
-    scratch = path.with_name(f".{path.name}.{os.environ.get('RANK', 0)}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_write(path) as scratch:
         scratch.write_bytes(content)
-        scratch.replace(path)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
 
 
 def save(path: Path, value: Any) -> None:

@@ -9,6 +9,7 @@ import slicer
 from slicer import util
 
 import usreg
+from Testing.examples import blocks
 from Testing.slicer_module.scenes import (
     FUSION_MM,
     TOLERANCE_MM,
@@ -28,6 +29,7 @@ from Testing.slicer_module.scenes import (
     snapshot,
     to_world,
 )
+from usreg.ct.points import read_points
 from usreg.simulation import Heart, Scanner
 from usreg.simulation.chest import Chest
 from USVolumeRegistrationLib.change import Change
@@ -205,3 +207,21 @@ def test_in_any_tree_a_known_fusion_is_placed_exactly_and_each_side_holds_togeth
     assert before[1].items() <= snapshot()[1].items()
     change.undo()
     assert snapshot() == before
+
+
+def test_a_table_of_points_that_slicer_exports_is_read(tmp_path):
+    curve = add_markups(POINTS, [*chest().esophagus, (0, 0, 0)], "esophagus")
+    curve.UnsetNthControlPointPosition(4)
+    slicer.vtkSlicerMarkupsLogic().ExportControlPointsToCSV(curve, str(tmp_path / "points.csv"))
+    np.testing.assert_allclose(read_points(tmp_path / "points.csv"), chest().esophagus, atol=1e-3)
+
+
+def test_the_tutorials_python_example_runs(beats):
+    scene, moving = Scene(), add_volume(view(moved=True).fixed, "new")
+    names = {"fixedNode": scene.fixed, "movingNode": moving, "transformNode": add_transform()}
+    names |= {"ultrasoundNode": scene.fixed, "ctNode": scene.ct, "curveNode": scene.esophagus}
+    names["referenceProxyNode"] = add_sequence(beats[0], "beat")[0]
+    names["recordingProxyNode"] = add_sequence([frame.volume for frame in beats[1][:2]], "recording")[0]
+    exec(*blocks("docs/slicer-tutorial.md", "python"), names)
+    assert [result.trusted for result in names["results"]] == [True, True]
+    assert scene.error_mm() < FUSION_MM

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 import slicer
 from PySide6 import QtCore, QtWidgets
 from slicer import util
@@ -143,6 +144,16 @@ def test_bad_input_is_a_message_and_the_child_stays_warm(host, panel, story):
     assert "mine.safetensors" in panel.ui.detailsLabel.text
     assert story.moving.GetParentTransformNode() is None
     assert panel.controller.worker.ready
+
+
+def test_the_thesis_method_runs_from_the_panel(host, panel, story):
+    host.qapp.processEvents()
+    panel.ui.methodBox.currentIndex = METHODS.index("thesis")
+    host.click(panel.ui.registerButton)
+    assert panel.ui.verdictLabel.text.startswith("Not trusted")
+    host.click(panel.ui.applyAnywayButton)
+    expected = usreg.register(story.pair.fixed, story.pair.moving, method="thesis").moving_to_fixed
+    assert story.error_mm() == pytest.approx(story.pair.error_mm(expected), abs=0.05)
 
 
 def test_the_chosen_method_is_the_one_that_runs(host, panel, story):

@@ -41,18 +41,7 @@ class Estimate:
         return self.verdict.trusted or self.is_sure
 
     def report(self, moving: Scan, seconds: float, device: str) -> Registration:
-        return Registration(
-            self.moving_to_fixed,
-            *self.verdict,
-            rotation_deg=float(np.degrees(np.arccos(np.clip((np.trace(self.moving_to_fixed) - 2) / 2, -1, 1)))),
-            shift_mm=float(np.linalg.norm(self.moving_to_fixed @ moving.centre - moving.centre)),
-            overlap=self.signs["overlap"],
-            similarity_before=self.signs["similarity_before"],
-            similarity_after=self.signs["similarity"],
-            seconds=seconds,
-            device=device,
-            signs=self.signs,
-        )
+        return Registration.of(self.moving_to_fixed, self.verdict, self.signs, moving.centre, seconds, device)
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from os import PathLike
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from usreg.atomic import atomic_write
 from usreg.drawing import AMBER, FAINT, GREEN, MAGENTA, PAPER, TEXT, write_line
-from usreg.files import atomic_write
 from usreg.resample import resample
 from usreg.result import Registration
 from usreg.volume import Volume

@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from usreg.motions import turn_deg
+from usreg.verdict import Verdict
+
 if TYPE_CHECKING:
     import SimpleITK as sitk
 
@@ -34,6 +37,30 @@ class Registration:
     """Where it ran, and why if that is not where it was asked to run."""
     signs: dict[str, float]
     """The measurements behind the verdict."""
+
+    @classmethod
+    def of(
+        cls,
+        matrix: np.ndarray,
+        verdict: Verdict,
+        signs: dict[str, float],
+        centre: np.ndarray,
+        seconds: float,
+        device: str,
+    ) -> "Registration":
+        """`centre` is the middle of the sector in the moving volume's world, as a homogeneous point."""
+        return cls(
+            matrix,
+            *verdict,
+            rotation_deg=turn_deg(matrix),
+            shift_mm=float(np.linalg.norm(matrix @ centre - centre)),
+            overlap=signs["overlap"],
+            similarity_before=signs["similarity_before"],
+            similarity_after=signs["similarity"],
+            seconds=seconds,
+            device=device,
+            signs=signs,
+        )
 
     def to_sitk(self) -> "sitk.Transform":
         """The motion in ITK's convention: a fixed point to its moving point, LPS."""

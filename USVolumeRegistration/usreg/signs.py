@@ -11,6 +11,7 @@ from torch import Tensor
 
 from usreg import rigid
 from usreg.backend import constant, to_array
+from usreg.motions import nearest_rotation
 from usreg.patches import FLAT, Comparison, Patches
 from usreg.refinement import normal_equations, similarity, support, weights
 
@@ -20,11 +21,11 @@ NOISE_BEND = 0.09
 """What rigid pairs show, in working voxels."""
 STRONGEST = 96
 """Patches come strongest first, and this many hold real edges in any heart."""
-NOISE_MISFIT = 1.8
+NOISE_MISFIT = 1.9
 """Speckle is wider than a point, so rigid pairs slip up to this many times as far as white noise would make them."""
 STEADY_SHARE, WHOLE_TO_STEADY = 0.8, 1.2
-"""A shadow or a catheter upsets a few patches, and the heartbeat most. So slip is measured on the share that fits
-best, and a beating heart's patches all together slip this many times as far."""
+"""A shadow or a catheter upsets a few patches, and the heartbeat most. In a beating heart all patches together slip
+about this many times as far as the share that fits best, so anything beyond that is put down to artefacts."""
 
 
 class Packed(NamedTuple):
@@ -79,7 +80,7 @@ def image_signs(
         "scatter": rms_travel(pulls),
         "last_step": rms_travel(pulls.sum(2, keepdim=True)),
         "misfit": ((sure * slip.square().sum(-1)).sum() / sure.sum().clamp(min=1e-3)).sqrt(),
-        "excess": _steady_mean(slip.square().sum(-1) - NOISE_MISFIT**2 * noise, sure, comparison.correlation),
+        "excess": _without_artefacts(slip.square().sum(-1) - NOISE_MISFIT**2 * noise, sure, comparison.correlation),
         "disagreement": loop.norm(dim=1) @ inside[0] / inside[0].sum().clamp(min=1),
         "stiffness": _stiffness(patches.points, grey, valid, weight),
         **_shape_signs(grey, valid[:, :, None], share),
@@ -96,23 +97,24 @@ def unpack(packed: Packed) -> Reading:
     values = to_array(packed.values).astype(float)
     scalars, pose, stiffness = np.split(values, [len(packed.names), len(packed.names) + 16])
     pose = pose.reshape(4, 4)
-    left, _, right = np.linalg.svd(pose[:3, :3])
-    pose[:3, :3], pose[3] = left @ right, (0, 0, 0, 1)
+    pose[:3, :3], pose[3] = nearest_rotation(pose), (0, 0, 0, 1)
 
     stiffness = stiffness.reshape(2, 3, 6, 6)
     ratios = np.linalg.eigvals(np.linalg.pinv(stiffness[:, 1:]) @ stiffness[:, :1]).real
     clarity, balance = (ratios.min(-1) / (abs(ratios).mean(-1) + 1e-9)).clip(min=0).mean(0).tolist()
     signs = dict(zip(packed.names, scalars.tolist(), strict=True))
-    excess = WHOLE_TO_STEADY**2 * signs.pop("excess"), signs.pop("bend") ** 2 - NOISE_BEND**2
+    excess = signs.pop("excess"), signs.pop("bend") ** 2 - NOISE_BEND**2
     deformation = max(*excess, 0) ** 0.5
     return Reading(pose, {**signs, "clarity": clarity, "balance": balance, "deformation": deformation})
 
 
-def _steady_mean(values: Tensor, weight: Tensor, correlation: Tensor) -> Tensor:
+def _without_artefacts(squares: Tensor, weight: Tensor, correlation: Tensor) -> Tensor:
+    """The weighted mean of the patches' squared slips, as far as the best-fitting patches bear it out."""
     order = correlation.flatten().argsort(descending=True)
-    weight = weight.take(order)
-    weight = weight * (weight.cumsum(0) <= STEADY_SHARE * weight.sum())
-    return weight @ values.take(order) / weight.sum().clamp(min=1e-3)
+    squares, weight = squares.take(order), weight.take(order)
+    steady = weight * (weight.cumsum(0) <= STEADY_SHARE * weight.sum())
+    whole, borne_out = (part @ squares / part.sum().clamp(min=1e-3) for part in (weight, steady))
+    return torch.minimum(whole, WHOLE_TO_STEADY**2 * borne_out)
 
 
 def _bending(points: Tensor, slip: Tensor, facing: Tensor, weight: Tensor) -> Tensor:

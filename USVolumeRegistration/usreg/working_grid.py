@@ -16,6 +16,7 @@ from usreg.backend import fast_dtype, to_floats, to_tensor
 from usreg.errors import InputError
 from usreg.grids import along_axes, gaussian_rows, lattice, sample
 from usreg.inputs import VolumeSource, as_ultrasound, as_volume
+from usreg.motions import nearest_rotation
 from usreg.sector import Survey, erode, fill_sector, survey
 from usreg.volume import Volume
 
@@ -103,9 +104,9 @@ def plan(volumes: Sequence[Volume], surveys: Sequence[Survey], sector_voxels: in
 
 def grid_to_world(volume: Volume, found: Survey, layout: Layout) -> np.ndarray:
     """4x4: working grid points to RAS mm. The grid follows the volume's axes, with x reversed if they are mirrored."""
-    left, _, right = np.linalg.svd(volume.voxel_to_world[:3, :3] / volume.spacing * _handedness(volume))
     matrix = np.eye(4)
-    matrix[:3, :3] = left @ right * layout.spacing_mm
+    directions = volume.voxel_to_world[:3, :3] / volume.spacing * _handedness(volume)
+    matrix[:3, :3] = nearest_rotation(directions) * layout.spacing_mm
     matrix[:, 3] = volume.voxel_to_world @ [*(found.start + found.stop - 1)[::-1] / 2, 1]
     return matrix
 

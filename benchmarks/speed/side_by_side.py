@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 import SimpleITK as sitk
+import torch
 
 import usreg
 from benchmarks import ct_locate, ct_slices
@@ -17,8 +18,10 @@ from benchmarks.pairs import make_pair
 from benchmarks.peers import run_peer
 from benchmarks.speed.clock import SETTLE_S, seconds, typical
 from benchmarks.speed.inputs import SEED, moved_pair
+from usreg.backend import run_on
 from usreg.simulation import Pair
 from usreg.simulation.procedure import Procedure
+from usreg.thesis.network import AffineNetwork
 
 
 def register(args: Namespace) -> None:
@@ -88,6 +91,21 @@ def filters(args: Namespace) -> None:
         started = time.perf_counter()
         theirs_denoised = denoise_nl_means(block.voxels, 3, 5, strength, preserve_range=True)
         print(f"  scikit-image, h={strength}: {time.perf_counter() - started:.1f} s, {speckle(theirs_denoised):.2f}")
+
+
+def thesis(args: Namespace) -> None:
+    """The network alone, in float32, four pairs at a time as the engine runs it."""
+
+    def infer(device: torch.device) -> float:
+        network, pairs = AffineNetwork(128).to(device).eval(), torch.rand(16, 2, 128, 128, 128)
+
+        def job() -> None:
+            torch.cat([network(*some.chunk(2, 1)) for some in pairs.to(device).split(4)]).cpu()
+
+        return min(seconds(job) for _ in range(2))
+
+    taken, where = run_on(args.device, infer)
+    print(f"\n16 of the thesis's pairs of 128³ patches: {1000 * taken:.0f} ms on {where}")
 
 
 def ct(args: Namespace) -> None:

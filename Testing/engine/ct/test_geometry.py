@@ -48,6 +48,8 @@ def test_every_file_of_points_is_read_as_ras(tmp_path):
     texts = {
         "lps.mrk.json": json.dumps({"markups": [{"coordinateSystem": "LPS", "controlPoints": lps}]}),
         "lps.fcsv": "# CoordinateSystem = LPS\n1,-1,-2,3,0,0,0,1\n2,4,-5,60,0,0,0,1\n",
+        "table.csv": 'label,l,p,s,defined\n"top, left",-1,-2,3,1\nb,4,-5,60,1\n',
+        "excel.csv": "X;Y;Z\r\n1,0;2;3\r\n-4;5;60\r\n;;\r\n",
         "rows.csv": "1, 2, 3\n-4 5 60\n",
     }
     for name, text in texts.items():

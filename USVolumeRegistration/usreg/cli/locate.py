@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from usreg.cli.report import NOT_TRUSTED, TRUSTED, as_json, as_text, print_error
+from usreg.cli.report import NOT_TRUSTED, TRUSTED, as_json, as_text, print_withheld
 from usreg.errors import InputError
 from usreg.options import DEVICES
 
@@ -51,6 +51,5 @@ def run(args: argparse.Namespace) -> int:
         rows["Transform"] = str(args.output)
     print(as_json(result) if args.json else as_text(result, rows))
     if args.output and not accepted:
-        earlier = "; the file there is from an earlier run" if args.output.exists() else ""
-        print_error(f"{args.output}: not written, since the result is not trusted (--force writes it){earlier}")
+        print_withheld(args.output)
     return TRUSTED if result.trusted else NOT_TRUSTED

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from usreg.cli.arguments import add_engine_options, add_spacing_option, engine_options
-from usreg.cli.report import NOT_TRUSTED, TRUSTED, as_json, as_text, print_error
+from usreg.cli.report import NOT_TRUSTED, TRUSTED, as_json, as_text, print_withheld
 
 _ROLES = ("fixed", "moving")
 
@@ -81,8 +81,7 @@ def run(args: argparse.Namespace) -> int:
         written["Transform"] = str(args.output)
     print(as_json(result, **shown) if args.json else as_text(result, written))
     for withheld in () if accepted else filter(None, (args.output, args.resampled)):
-        earlier = "; the file there is from an earlier run" if withheld.exists() else ""
-        print_error(f"{withheld}: not written, since the result is not trusted (--force writes it){earlier}")
+        print_withheld(withheld)
     return TRUSTED if result.trusted else NOT_TRUSTED
 
 

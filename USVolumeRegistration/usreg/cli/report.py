@@ -42,6 +42,11 @@ def print_error(message: str) -> None:
     print("usreg:", "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message), file=sys.stderr)
 
 
+def print_withheld(path: Path) -> None:
+    earlier = "; the file there is from an earlier run" if path.exists() else ""
+    print_error(f"{path}: not written, since the result is not trusted (--force writes it){earlier}")
+
+
 @contextmanager
 def native_stderr_muted() -> Iterator[None]:
     """Keep Python's stderr, and drop what ITK's C++ readers print straight to the process's before they raise."""

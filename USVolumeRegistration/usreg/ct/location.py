@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from usreg.backend import fast_dtype, run_on, to_floats
-from usreg.ct import cascade, reach, verdict
+from usreg.ct import cascade, reach, signs, verdict
 from usreg.ct.esophagus import centre_line
 from usreg.ct.inputs import CTSource, as_ct_frames, as_echo
 from usreg.ct.probe import find_probe
@@ -65,7 +65,7 @@ def locate(
     box = (anchors[:, None] + (probe.far_mm * extent + radius) * list(product((-1, 1), repeat=3))).reshape(-1, 3)
     plan, bars = (cascade.IMAGE, verdict.IMAGE_BARS) if probe.flat else (cascade.VOLUME, verdict.VOLUME_BARS)
 
-    def job(target: torch.device) -> verdict.Finding:
+    def job(target: torch.device) -> signs.Finding:
         dense, start, step = dense_rays(echo, probe, target), to_floats(placed, target), np.radians(plan.search_deg)
 
         @lru_cache(maxsize=2)
@@ -79,12 +79,12 @@ def locate(
                 poses = scene.candidates(reach.along_esophagus(line, scene.coarse, probe.flat, step), typical)
             return scene.narrow(poses if guess is None else torch.cat([start[None], poses]), typical)
 
-        def measure(index: int, poses: Tensor, typical: Tensor) -> verdict.Finding:
+        def measure(index: int, poses: Tensor, typical: Tensor) -> signs.Finding:
             scene = scene_of(index)
             if len(frames) > 1:
                 parts = poses.split(plan.stages[-1].poses)
                 poses = torch.cat([scene.narrow(part, typical, slice(-1, None)) for part in parts])
-            finding = verdict.measure(scene, frames[index], poses, typical, start)
+            finding = signs.measure(scene, frames[index], poses, typical, start)
             away = np.linalg.norm(anchors - finding.probe_to_ct[:3, 3], axis=1).min()
             finding.signs["astray_mm"] = float(max(away - radius - SLACK_MM, 0))
             if len(frames) > 1:

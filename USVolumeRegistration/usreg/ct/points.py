@@ -1,25 +1,26 @@
 """Files of points: Slicer's markups, or plain rows of x, y and z."""
 
+import csv
 import json
 import re
 from pathlib import Path
 
 import numpy as np
 
+from usreg.atomic import atomic_write
 from usreg.errors import InputError
-from usreg.files import atomic_write
 from usreg.itk_bridge import FLIP
 
 
 def read_points(path: Path) -> np.ndarray:
-    """(n, 3), RAS mm. A .mrk.json or .fcsv file states its own frame; plain rows are RAS."""
+    """(n, 3), RAS mm. Slicer's files state their own frame; other rows are RAS."""
     try:
         text = path.read_text(encoding="utf-8-sig")
         rows, is_lps = _markups(text) if path.suffix.lower() == ".json" else _rows(text, path.suffix.lower() == ".fcsv")
         points = np.array(rows, dtype=np.float64).reshape(len(rows), 3)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
-    except (AttributeError, LookupError, TypeError, ValueError):
+    except (AttributeError, csv.Error, LookupError, TypeError, ValueError):
         raise InputError(
             f"{path}: expected Slicer markups (.mrk.json, .fcsv), or rows of x, y and z in RAS mm"
         ) from None
@@ -49,4 +50,10 @@ def _rows(text: str, fcsv: bool) -> tuple[list, bool]:
     lines = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("#")]
     if fcsv:
         return [line.split(",")[1:4] for line in lines], bool(re.search(r"CoordinateSystem = (LPS|1)", text))
+    header = lines[0].lower().replace(" ", "")
+    table = csv.DictReader([header, *lines[1:]], delimiter=max(",;\t", key=header.count))
+    for axes in ("lps", "ras", "xyz"):
+        if set(axes) <= set(table.fieldnames or ()):
+            placed = [row for row in table if any(row.values()) and row.get("defined") != "0"]
+            return [[row[axis].replace(",", ".") for axis in axes] for row in placed], axes == "lps"
     return [re.split(r"[,;\s]+", line) for line in lines], False

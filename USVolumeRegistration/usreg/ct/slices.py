@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from usreg.backend import run_on, to_array, to_floats
-from usreg.ct import cascade, reach, regression, verdict
+from usreg.ct import cascade, reach, regression, signs, verdict
 from usreg.ct.inputs import as_ct, as_echo, as_plane
 from usreg.ct.probe import Probe, find_probe
 from usreg.ct.rays import dense_rays
@@ -35,13 +35,13 @@ def register_slice(
     probe, plan = find_probe(echo), cascade.SLICE
     placed = on_slice(probe, ct)
 
-    def job(target: torch.device) -> verdict.Finding:
+    def job(target: torch.device) -> signs.Finding:
         scene = cascade.Scene(probe, dense_rays(echo, probe, target), regrid(ct, plan.ct_mm, target), plan)
         start = to_floats(placed, target)
         within = reach.in_plane(start, scene.coarse, np.radians(plan.search_deg))
         finding = verdict.first_trusted(
             lambda typical: scene.narrow(scene.candidates(within, typical), typical),
-            lambda poses, typical: [verdict.measure(scene, ct, poses, typical, start)],
+            lambda poses, typical: [signs.measure(scene, ct, poses, typical, start)],
             verdict.SLICE_BARS,
             target,
         )
@@ -51,7 +51,7 @@ def register_slice(
         images = regression.network_input(echo, probe.to_world, ct, placed, network.side).to(target)
         pose = placed @ regression.to_motion(to_array(network(images[None]))[0])
         gap = scene.distances(*to_floats(np.stack([pose, finding.probe_to_ct]), target)[:, None])
-        return verdict.Finding(pose, finding.signs | {"network_gap_mm": float(gap)})
+        return signs.Finding(pose, finding.signs | {"network_gap_mm": float(gap)})
 
     finding, where = run_on(device, job)
     return verdict.report(probe, finding, verdict.SLICE_BARS, started, where)

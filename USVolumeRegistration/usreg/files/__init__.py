@@ -1,6 +1,6 @@
 """Reading and writing volumes, sequences and transforms."""
 
-from usreg.files.atomic import atomic_write, check_outputs
+from usreg.files.outputs import check_outputs
 from usreg.files.read import read_sequence, read_volume
 from usreg.files.sequence import Sequence
 from usreg.files.transforms import read_transform, write_transform
@@ -8,7 +8,6 @@ from usreg.files.write import write_volume
 
 __all__ = [
     "Sequence",
-    "atomic_write",
     "check_outputs",
     "read_sequence",
     "read_transform",

@@ -8,8 +8,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from usreg.errors import InputError
-from usreg.files.atomic import write_with_itk
 from usreg.files.formats import TRANSFORMS, require_extension
+from usreg.files.outputs import write_with_itk
 from usreg.itk_bridge import matrix_from_transform, transform_from_matrix
 
 

@@ -4,8 +4,8 @@ from os import PathLike
 
 import SimpleITK as sitk
 
-from usreg.files.atomic import write_with_itk
 from usreg.files.formats import VOLUME_OUTPUTS, require_extension
+from usreg.files.outputs import write_with_itk
 from usreg.files.read import read_volume
 from usreg.volume import Volume
 

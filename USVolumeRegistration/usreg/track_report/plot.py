@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from usreg.atomic import atomic_write
 from usreg.drawing import AMBER, FAINT, PAPER, TEXT, write_line
-from usreg.files import atomic_write
 from usreg.result import Registration
 
 _SHRINK = 2  # Pillow draws jagged lines, so lengths here are twice those of the file

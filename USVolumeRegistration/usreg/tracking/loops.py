@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from usreg.estimation import Estimate, Estimator
+from usreg.motions import nearest_rotation
 from usreg.tracking.reference import Reference
 from usreg.verdict import Verdict
 from usreg.working_grid import Scan
@@ -52,9 +53,8 @@ def combine(estimates: Sequence[Estimate], moving: Scan) -> Estimate:
     errors = np.array([estimate.verdict.expected_error_mm for estimate in trusted])
     weights = (errors + 1e-6) ** -2 / ((errors + 1e-6) ** -2).sum()
     mean = np.tensordot(weights, [estimate.moving_to_fixed for estimate in trusted], 1)
-    left, _, right = np.linalg.svd(mean[:3, :3])
     matrix = np.eye(4)
-    matrix[:3, :3] = left @ right
+    matrix[:3, :3] = nearest_rotation(mean)
     matrix[:, 3] += (mean - matrix) @ moving.centre
 
     spread = float(np.sqrt(weights @ [moving.gap_mm(e.moving_to_fixed, matrix) ** 2 for e in trusted]))
