@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import usreg
-from Testing.engine.loops import heartbeat, live, write_loop
-from Testing.engine.samples import dicom, save
+from Testing.engine.loops import heartbeat, write_loop
+from Testing.engine.samples import dicom, rigid, save
 from Testing.examples import PAGES, ROOT, blocks
 from usreg.cli import main
 from usreg.ct import regression
@@ -39,7 +39,7 @@ def named_files(tmp_path_factory, simulated_pair):
         write_volume(volume, folder / f"{name}.nrrd")
     for name in ("beat", "before", "case-2/beat"):
         write_loop(folder / f"{name}.seq.nrrd", heartbeat())
-    write_loop(folder / "after.seq.nrrd", [frame.volume for frame in live()[8:]])
+    write_loop(folder / "after.seq.nrrd", [volume.moved(rigid()) for volume in heartbeat()[5:] + heartbeat()[:5]])
     write_loop(folder / "procedure.seq.nrrd", heartbeat() * 2)
     save(dicom(heartbeat()[0].voxels), folder / "tee.dcm")
     (folder / "pairs.csv").write_text(*blocks("docs/command-line.md", "csv"))
