@@ -1,6 +1,8 @@
 """`usreg.locate` on simulated ultrasound with a known pose, and against another patient's CT."""
 
+from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -81,17 +83,25 @@ def measure(chests: dict[str, Chest], flat: bool, placed: bool, count: int, seed
 
 
 def measure_gated(count: int, seed: int) -> None:
-    """A procedural heart's CT in ten frames, and ultrasound from any moment of its beat."""
+    """A procedural heart's CT in ten frames, and ultrasound loops that start at any moment of its beat."""
     print(f"\nlocate in a gated CT\n\n{HEADER}")
     heart = Heart(2000 + seed)
     beat = [Chest.procedural(heart.at(number / GATES), 0.7, 0.3) for number in range(GATES)]
     frames, line = [chest.ct for chest in beat], beat[0].esophagus
     for flat in (False, True):
         rng = np.random.default_rng([seed, flat])
-        outcomes: dict[str, list[Outcome]] = {"phase given": [], "phase found": [], "end-diastole alone": []}
+        outcomes: dict[str, list[Outcome]] = defaultdict(list)
         for phase in rng.uniform(size=count):
-            pair = draw_view(replace(beat[0], body=heart.at(phase)), rng, flat, 256 if flat else 112)
-            for found, given in zip(outcomes.values(), (phase, None, 0), strict=True):
-                found.append(outcome(pair, usreg.locate(pair.fixed, frames, esophagus=line, phase=given)))
+            pose, scanner, size = beat[0].probe(rng, flat), OtherScanner.random(rng), 256 if flat else 80
+            moments = (replace(beat[0], body=heart.at(phase + number / GATES)) for number in range(GATES))
+            loop = [moment.view(pose, scanner, flat, size, int(rng.integers(2**31))) for moment in moments]
+            image, locate = loop[0].fixed, partial(usreg.locate, esophagus=line)
+            for name, result in {
+                "gated CT, phase given": locate(image, frames, phase=phase),
+                "gated CT, phase found": locate(image, frames),
+                "one CT, ultrasound loop": locate([pair.fixed for pair in loop], frames[0]),
+                "one CT, one image of any phase": locate(image, frames[0]),
+            }.items():
+                outcomes[name].append(outcome(loop[0], result))
         for name, found in outcomes.items():
             print(row(f"{'2D' if flat else '3D'}, {name}", found, []), flush=True)

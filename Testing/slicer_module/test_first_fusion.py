@@ -1,6 +1,7 @@
 """Fuse with CT: the ultrasound is found in the CT, and what is drawn on the CT lands on the ultrasound."""
 
 import random
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -163,6 +164,17 @@ def test_the_esophagus_as_one_segment_of_several_in_a_gated_ct(host, panel):
     segments.GetSegmentation().GetSegment(key).SetName("Oesophagus")
     points = fusionArguments(Request(scene.fixed, None, ct=scene.ct, esophagus=segments))["esophagus"]
     assert np.allclose(points.mean(0), chest().esophagus.mean(0), atol=2)
+
+
+def test_a_heartbeat_is_fused_at_the_frame_that_fits_the_ct_whatever_is_on_show(host, panel):
+    scene = Scene()
+    systole = replace(chest(), body=Heart(0).at(0.38))
+    contracted = systole.view(np.linalg.inv(view().moving_to_fixed), Scanner(), flat=False, size=96, seed=1)
+    scene.fixed, _browser = add_sequence([contracted.fixed, view().fixed], "beat")
+    scene.choose(host, panel)
+    host.click(panel.ui.fuseButton)
+    assert "Frame 2 of the ultrasound fits best" in panel.ui.detailsLabel.text
+    assert scene.error_mm() < FUSION_MM
 
 
 def test_from_python_and_what_is_refused(logic):

@@ -43,7 +43,7 @@ class Controller(Runner):
 
     def fuse(self) -> None:
         request = self.parameters().request()
-        notes = frameNotes((request.fixed, "shown"))
+        notes = frameNotes((request.fixed, request.fixedFrames))
 
         def onDone(result: Registration) -> None:
             def apply() -> None:

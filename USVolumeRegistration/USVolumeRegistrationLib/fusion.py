@@ -34,7 +34,8 @@ def fusionArguments(request: Request) -> dict[str, Any]:
     """The arguments of `usreg.locate`, with each image in its own frame. A gated CT goes whole."""
     checkFusion(request)
     fixed, ct = request.fixed, request.ct
-    arguments = {"us": inProbeFrame(fixed), "ct": list(framesInProbeFrame(ct)), "device": request.device}
+    us = list(framesInProbeFrame(fixed)) if request.fixedFrames == "all" else inProbeFrame(fixed)
+    arguments = {"us": us, "ct": list(framesInProbeFrame(ct)), "device": request.device}
     if request.esophagus:
         arguments["esophagus"] = (esophagusPoints(request.esophagus, request.segment) @ worldToProbe(ct).T)[:, :3]
     if request.fromCurrentPosition or not request.esophagus:

@@ -32,6 +32,9 @@ class Status:
     def ofFusion(cls, result: Registration, notes: list[str], applied: bool) -> "Status":
         if "ct_frame" in result.signs:
             notes = [*notes, _("Frame {frame:.0f} of the CT fits best.").format(frame=result.signs["ct_frame"] + 1)]
+        if "us_frame" in result.signs:
+            text = _("Frame {frame:.0f} of the ultrasound fits best. Check the overlay on that frame.")
+            notes = [*notes, text.format(frame=result.signs["us_frame"] + 1)]
         overlap = _("The CT covers {overlap:.0%} of the sector.").format(overlap=result.overlap)
         return cls._ofVerdict(result, [overlap], notes, applied)
 

@@ -63,6 +63,14 @@ def as_frames(source: SequenceSource, role: str) -> list[Volume]:
     return [as_volume(frame, f"{role}, frame {n}" if len(frames) > 1 else role) for n, frame in enumerate(frames)]
 
 
+def check_one_grid(frames: abc.Sequence[Volume]) -> None:
+    first = frames[0]
+    for frame in frames:
+        same_place = np.allclose(frame.voxel_to_world, first.voxel_to_world, atol=1e-3)
+        if frame.voxels.shape != first.voxels.shape or not same_place:
+            raise InputError(f"{frame.name}: the frames of one loop must share their size and geometry")
+
+
 def as_ultrasound(source: VolumeSource, role: str) -> Volume:
     """A 3D ultrasound volume: C-contiguous uint8 or float32, finite, never negative, and 0 outside the sector."""
     volume = as_volume(source, role)

@@ -1,8 +1,11 @@
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import usreg
+from Testing.engine.loops import write_loop
 from usreg.cli import main
 from usreg.ct.points import write_points
 from usreg.files import read_transform, write_volume
@@ -21,6 +24,16 @@ def test_simulate_then_locate(folder):
     assert main(["locate", "made/us.nrrd", "ct.nrrd", "--esophagus", "line.mrk.json", "-o", "found.tfm"]) == 0
     us = usreg.read_volume("made/us.nrrd")
     assert mean_error_mm(us, read_transform("found.tfm"), read_transform("made/truth.tfm")) < 2
+
+
+def test_a_loops_frame_is_named_as_in_its_file(folder, volume_view, capsys):
+    us = volume_view.fixed
+    noise = replace(us, voxels=np.random.default_rng(0).integers(1, 255, us.voxels.shape, np.uint8) * (us.voxels > 0))
+    write_loop("loop.seq.nrrd", [us, noise, us])
+    command = "locate loop.seq.nrrd ct.nrrd --esophagus line.mrk.json --frames 1-2 -o found.tfm"
+    assert main(command.split()) == 0
+    assert "US frame:       2" in capsys.readouterr().out
+    assert volume_view.error_mm(read_transform("found.tfm")) < 2
 
 
 def test_a_slice_is_registered_and_an_untrusted_result_withheld(folder, slice_pair):

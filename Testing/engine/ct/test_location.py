@@ -56,6 +56,16 @@ def test_a_gated_ct_is_used_at_the_phase_of_the_ultrasound():
     assert pair.error_mm(usreg.locate(pair.fixed, frames, esophagus=line, phase=0.3).moving_to_fixed) < 2
 
 
+@pytest.mark.parametrize("flat", [False, True])
+def test_of_an_ultrasound_loop_the_frame_at_the_cts_phase_is_used(chest, flat):
+    pose = chest.probe(np.random.default_rng(3), flat)
+    beat = [replace(chest, body=Heart(20).at(phase)) for phase in (0.38, 0, 0.25)]
+    pairs = [moment.view(pose, Scanner(), flat, 200 if flat else 64, 0) for moment in beat]
+    result = usreg.locate([pair.fixed for pair in pairs], chest.ct, esophagus=chest.esophagus)
+    assert (result.trusted, result.signs["us_frame"]) == (True, 1)
+    assert pairs[1].error_mm(result.moving_to_fixed) < 2
+
+
 def test_speckle_alone_is_not_trusted(chest, volume_view):
     us = volume_view.fixed
     noise = np.random.default_rng(0).integers(1, 255, us.voxels.shape, np.uint8) * (us.voxels > 0)
@@ -77,6 +87,7 @@ def test_bad_input_says_what_is_wrong(chest, volume_view, slice_pair):
         ("in millimetres", us.moved(np.diag([0.1, 0.1, 0.1, 1])), ct, {"esophagus": line}),
         ("no sector", box, ct, {"esophagus": line}),
         ("phase", us, [ct, ct], {"esophagus": line, "phase": 40}),
+        ("share their size", [us, us.moved(ELSEWHERE)], ct, {"esophagus": line}),
         ("empty", us, [], {"esophagus": line}),
     ]
     for message, fixed, moving, options in cases:

@@ -9,12 +9,16 @@ from usreg.options import DEVICES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("us", type=Path, metavar="US", help="the ultrasound, 2D or 3D; it is the fixed image")
+    parser.add_argument(
+        "us", type=Path, metavar="US", help="the ultrasound or its loop, 2D or 3D; it is the fixed image"
+    )
     parser.add_argument("ct", type=Path, metavar="CT", help="a CT, a gated sequence, or the slice in the plane of US")
     parser.add_argument("--esophagus", type=Path, metavar="FILE", help="points in CT: .mrk.json, .fcsv or RAS rows")
     parser.add_argument("--initial", type=Path, metavar="FILE", help="a rough placement of CT, as a transform")
     parser.add_argument("--phase", type=float, help="of US, 0 to 1 from the R wave (default: the frame that fits best)")
-    parser.add_argument("--frame", metavar="N", default="", help="if US is a sequence: which frame, from 0")
+    parser.add_argument(
+        "--frame", "--frames", metavar="N", default="", help="of US, from 0, such as 4 or 2-11 (default: all)"
+    )
     parser.add_argument("--spacing", metavar="MM", default="", help="the voxel spacing of US in place of the file's")
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="the transform for CT: .tfm or .h5")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
@@ -33,11 +37,16 @@ def run(args: argparse.Namespace) -> int:
     if args.output:
         check_outputs([args.output], filter(None, (args.us, args.ct, args.esophagus, args.initial, args.weights)))
         require_extension(args.output, TRANSFORMS)
-    us, ct = Choice(args.us, args.frame, args.spacing).read(), usreg.read_sequence(args.ct)
+    choice = Choice(args.us, args.frame, args.spacing)
+    loop, ct = choice.read_sequence(), usreg.read_sequence(args.ct)
+    numbers = choice.numbers(loop)
+    us = [loop.frames[number] for number in numbers]
     if min(ct.frames[0].voxels.shape) == 1:
         if args.esophagus or args.initial or args.phase is not None or len(ct.frames) > 1:
             raise InputError(f"{args.ct}: a 2D CT must be one slice, with no --esophagus, --initial or --phase")
-        result = usreg.register_slice(us, ct.frames[0], device=args.device, weights=args.weights)
+        if len(us) > 1:
+            raise InputError(f"{args.us}: a CT slice takes one ultrasound image; choose it with --frame")
+        result = usreg.register_slice(us[0], ct.frames[0], device=args.device, weights=args.weights)
     elif args.weights:
         raise InputError(f"{args.ct}: it is a 3D CT, and --weights serves only a CT slice")
     else:
@@ -45,6 +54,9 @@ def run(args: argparse.Namespace) -> int:
         result = usreg.locate(us, ct, esophagus=points, initial=args.initial, phase=args.phase, device=args.device)
 
     rows = {"CT frame": f"{result.signs['ct_frame']:.0f}"} if "ct_frame" in result.signs else {}
+    if "us_frame" in result.signs:
+        result.signs["us_frame"] = numbers[int(result.signs["us_frame"])]
+        rows["US frame"] = str(result.signs["us_frame"])
     accepted = result.trusted or args.force
     if args.output and accepted:
         result.save(args.output)

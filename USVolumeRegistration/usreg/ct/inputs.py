@@ -1,23 +1,16 @@
-"""Whatever a caller passes, as an ultrasound image and the frames of a CT."""
+"""Whatever a caller passes, as the frames of an ultrasound image and of a CT."""
 
-from collections.abc import Sequence as AnySequence
 from dataclasses import replace
-from os import PathLike
-from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from usreg.errors import InputError
 from usreg.grey_levels import clean_ultrasound
-from usreg.inputs import MIN_SIDE, VolumeSource, as_ultrasound, as_volume
+from usreg.inputs import MIN_SIDE, SequenceSource, VolumeSource, as_frames, as_ultrasound, as_volume, check_one_grid
 from usreg.limits import check_size
 from usreg.volume import Volume
 
-if TYPE_CHECKING:
-    from usreg.files import Sequence
-
-CTSource: TypeAlias = "VolumeSource | Sequence | AnySequence[VolumeSource]"
-
+LOOP_FRAMES = 16
 DEPTH_MM = (20.0, 500.0)
 """The least and the most that the longest side of an ultrasound image can measure."""
 
@@ -35,6 +28,14 @@ def as_echo(source: VolumeSource) -> Volume:
     if not DEPTH_MM[0] <= longest <= DEPTH_MM[1]:
         raise InputError(f"{volume.name}: it measures {longest:.3g} mm; check that its spacing is in millimetres")
     return volume
+
+
+def as_echo_frames(source: SequenceSource) -> dict[int, Volume]:
+    """One image, or frames spread evenly over a loop, by their numbers."""
+    frames = as_frames(source, "ultrasound")
+    check_one_grid(frames)
+    numbers = np.linspace(0, len(frames), min(len(frames), LOOP_FRAMES), endpoint=False).astype(int).tolist()
+    return {number: as_echo(frames[number]) for number in numbers}
 
 
 def as_plane(volume: Volume) -> Volume:
@@ -61,16 +62,9 @@ def as_ct(source: VolumeSource) -> Volume:
     return ct
 
 
-def as_ct_frames(source: CTSource, phase: float | None) -> list[Volume]:
+def as_ct_frames(source: SequenceSource, phase: float | None) -> list[Volume]:
     """The 3D frames of one heartbeat, evenly spaced from the R wave; with a `phase`, just the nearest one."""
-    if isinstance(source, str | PathLike):
-        from usreg.files import read_sequence
-
-        source = read_sequence(source)
-    given: Any = getattr(source, "frames", source)
-    frames = list(given) if isinstance(given, list | tuple) else [given]
-    if not frames:
-        raise InputError("ct: the sequence is empty")
+    frames = as_frames(source, "ct")
     if phase is not None:
         if not 0 <= phase <= 1:
             raise InputError(f"phase: expected a share of the heartbeat from 0 to 1, got {phase}")

@@ -14,12 +14,12 @@ from torch import Tensor
 from usreg.backend import fast_dtype, run_on, to_floats
 from usreg.ct import cascade, reach, signs, verdict
 from usreg.ct.esophagus import centre_line
-from usreg.ct.inputs import CTSource, as_ct_frames, as_echo
+from usreg.ct.inputs import as_ct_frames, as_echo_frames
 from usreg.ct.probe import find_probe
 from usreg.ct.rays import dense_rays
 from usreg.ct.regrid import regrid
 from usreg.errors import InputError
-from usreg.inputs import MatrixSource, VolumeSource, as_matrix
+from usreg.inputs import MatrixSource, SequenceSource, as_matrix
 from usreg.result import Registration
 from usreg.volume import Volume
 
@@ -29,8 +29,8 @@ END_SYSTOLE = 0.4
 
 
 def locate(
-    us: VolumeSource,
-    ct: CTSource,
+    us: SequenceSource,
+    ct: SequenceSource,
     *,
     esophagus: ArrayLike | None = None,
     initial: MatrixSource | None = None,
@@ -41,15 +41,18 @@ def locate(
 
     Give `esophagus`, (n, 3) RAS points of the CT, or `initial`, a rough moving_to_fixed. With both, the search is along
     the esophagus and the placement is one more candidate. Of a gated CT, the frame at `phase` (0 to 1 from the R wave)
-    is used; without `phase`, the frame that fits best, which `signs["ct_frame"]` names.
+    is used; without `phase`, the frame that fits best, which `signs["ct_frame"]` names. Of an ultrasound loop, the
+    frame that fits best is used, and `signs["us_frame"]` names it; a gated CT's `phase` is then 0 by default.
     """
     if esophagus is None and initial is None:
         raise InputError("locate needs points on the esophagus, or a rough first placement")
-    echo, frames = as_echo(us), as_ct_frames(ct, phase)
+    echoes = as_echo_frames(us)
+    frames = as_ct_frames(ct, 0 if phase is None and len(echoes) > 1 else phase)
+    pairs = list(product(echoes, range(len(frames))))
     line = None if esophagus is None else centre_line(esophagus)
     guess = None if initial is None else as_matrix(initial)
     started = time.perf_counter()
-    probe = find_probe(echo)
+    probe = find_probe(echoes[0])
     placed = np.linalg.inv(np.eye(4) if guess is None else guess) @ probe.to_world
     if line is None:
         anchors, radius = placed[None, :3, 3], reach.PLACEMENT_MM
@@ -66,11 +69,13 @@ def locate(
     plan, bars = (cascade.IMAGE, verdict.IMAGE_BARS) if probe.flat else (cascade.VOLUME, verdict.VOLUME_BARS)
 
     def job(target: torch.device) -> signs.Finding:
-        dense, start, step = dense_rays(echo, probe, target), to_floats(placed, target), np.radians(plan.search_deg)
+        start, step = to_floats(placed, target), np.radians(plan.search_deg)
+        rays_of = lru_cache(1)(lambda number: dense_rays(echoes[number], probe, target))
+        grid_of = lru_cache(1)(lambda number: regrid(frames[number], plan.ct_mm, target, box, fast_dtype(target)))
 
         @lru_cache(maxsize=2)
         def scene_of(index: int) -> cascade.Scene:
-            return cascade.Scene(probe, dense, regrid(frames[index], plan.ct_mm, target, box, fast_dtype(target)), plan)
+            return cascade.Scene(probe, rays_of(pairs[index][0]), grid_of(pairs[index][1]), plan)
 
         def search(scene: cascade.Scene, typical: Tensor) -> Tensor:
             if line is None:
@@ -80,21 +85,23 @@ def locate(
             return scene.narrow(poses if guess is None else torch.cat([start[None], poses]), typical)
 
         def measure(index: int, poses: Tensor, typical: Tensor) -> signs.Finding:
-            scene = scene_of(index)
-            if len(frames) > 1:
+            scene, (us_frame, ct_frame) = scene_of(index), pairs[index]
+            if len(pairs) > 1:
                 parts = poses.split(plan.stages[-1].poses)
                 poses = torch.cat([scene.narrow(part, typical, slice(-1, None)) for part in parts])
-            finding = signs.measure(scene, frames[index], poses, typical, start)
+            finding = signs.measure(scene, frames[ct_frame], poses, typical, start)
             away = np.linalg.norm(anchors - finding.probe_to_ct[:3, 3], axis=1).min()
             finding.signs["astray_mm"] = float(max(away - radius - SLACK_MM, 0))
             if len(frames) > 1:
-                finding.signs["ct_frame"] = index
+                finding.signs["ct_frame"] = ct_frame
+            if len(echoes) > 1:
+                finding.signs["us_frame"] = us_frame
             return finding
 
-        searched = sorted({0, int(END_SYSTOLE * len(frames))})
+        searched = sorted({0, round(END_SYSTOLE * len(pairs))})
         return verdict.first_trusted(
             lambda typical: torch.cat([search(scene_of(index), typical) for index in searched]),
-            lambda poses, typical: [measure(index, poses, typical) for index in range(len(frames))],
+            lambda poses, typical: [measure(index, poses, typical) for index in range(len(pairs))],
             bars,
             target,
         )

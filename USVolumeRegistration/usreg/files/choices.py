@@ -6,9 +6,8 @@ from pathlib import Path
 
 import usreg
 from usreg.errors import InputError
-from usreg.files.read import check_frame, read_sequence, read_volume
+from usreg.files.read import check_frame, read_sequence
 from usreg.files.sequence import Sequence
-from usreg.volume import Volume
 
 _FRAMES = re.compile(r"(\d{1,9})(?:\.0|-(\d{1,9}))?")  # pandas writes a column with empty cells as floats
 
@@ -21,13 +20,6 @@ class Choice:
     frame: str = ""
     spacing: str = ""
     r_waves: str = ""
-
-    def read(self) -> Volume:
-        """The one volume that is chosen."""
-        ranges = self._ranges()
-        if sum(map(len, ranges)) > 1:
-            raise InputError(f"{self.path}: choose one frame, got {self.frame}")
-        return read_volume(self.path, self._spacing(), ranges[0][0] if ranges else None)
 
     def read_sequence(self) -> Sequence:
         """The whole file."""

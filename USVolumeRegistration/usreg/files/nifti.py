@@ -66,7 +66,7 @@ def _has_checksum_of(image: sitk.Image, path: Path, start: int) -> bool:
         return False
     voxels = sitk.GetArrayViewFromImage(image)
     with path.open("rb") as packed, gzip.open(packed) as unpacked, suppress(*_UNPACKING_ERRORS):
-        checksum = zlib.crc32(voxels, zlib.crc32(unpacked.read(start)))
+        checksum = zlib.crc32(voxels.data, zlib.crc32(unpacked.read(start)))
         packed.seek(-8, os.SEEK_END)
         return packed.read() == struct.pack("<II", checksum, (start + voxels.nbytes) % 2**32)
     return False

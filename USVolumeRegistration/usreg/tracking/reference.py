@@ -12,6 +12,7 @@ from usreg.backend import to_array, to_floats, to_tensor
 from usreg.errors import InputError
 from usreg.estimation import Estimate, Estimator
 from usreg.grids import lattice
+from usreg.inputs import check_one_grid
 from usreg.patches import FLAT, Image, tiles
 from usreg.pipeline import PATCH_SIDE, QUICK, Fine
 from usreg.refinement import refine, similarity
@@ -34,11 +35,7 @@ class Reference:
         first = scans[0].volume
         if len(scans) > MOST_FRAMES:
             raise InputError(f"{first.name}: {len(scans)} frames; give one heartbeat, at most {MOST_FRAMES} frames")
-        for scan in scans:
-            if scan.volume.voxels.shape != first.voxels.shape or not np.allclose(
-                scan.volume.voxel_to_world, first.voxel_to_world, atol=1e-3
-            ):
-                raise InputError(f"{scan.volume.name}: the frames of one loop must share their size and geometry")
+        check_one_grid([scan.volume for scan in scans])
         widest = max(scans, key=lambda scan: scan.sector.cubic_mm)
         self.scans = [replace(scan, sector=widest.sector) for scan in scans]
         self.estimator = estimator
