@@ -1,6 +1,7 @@
 """The evaluation of Dahman et al. (2022): `usreg.register_slice`, their network and SimpleITK's mutual information."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -29,8 +30,11 @@ def draw_pair(chest: Chest, rng: np.random.Generator) -> Pair:
     return chest.slice_pair(rng, OtherScanner.random(rng))
 
 
-def mutual_information(pair: Pair) -> np.ndarray:
-    """Mattes mutual information, 32 bins, at three scales, on every pixel of the sector."""
+def mutual_information(pair: Pair, quick: bool = False) -> np.ndarray:
+    """Mattes mutual information, 32 bins, on every pixel of the sector, at three scales until a step is 1 µm.
+
+    `quick` is tuned for speed: it leaves out the finest scale, and stops at 0.05 mm.
+    """
 
     def image(volume: usreg.Volume, pixels: np.ndarray) -> sitk.Image:
         plane = sitk.GetImageFromArray(pixels[0])
@@ -43,13 +47,19 @@ def mutual_information(pair: Pair) -> np.ndarray:
     method.SetMetricAsMattesMutualInformation(32)
     method.SetMetricFixedMask(image(us, to_array(fill_sector(to_tensor(us.voxels > 0)).byte())))
     method.SetInterpolator(sitk.sitkLinear)
-    method.SetOptimizerAsRegularStepGradientDescent(2.0, 1e-3, 200, gradientMagnitudeTolerance=1e-8)
+    method.SetOptimizerAsRegularStepGradientDescent(2.0, 0.05 if quick else 1e-3, 200, gradientMagnitudeTolerance=1e-8)
     method.SetOptimizerScalesFromPhysicalShift()
-    method.SetShrinkFactorsPerLevel([4, 2, 1])
-    method.SetSmoothingSigmasPerLevel([3, 1.5, 0.75])
+    method.SetShrinkFactorsPerLevel([4, 2] if quick else [4, 2, 1])
+    method.SetSmoothingSigmasPerLevel([3, 1] if quick else [3, 1.5, 0.75])
     method.SetInitialTransform(euler)
     method.Execute(image(us, us.voxels.astype(np.float32)), image(ct, ct.voxels.clip(-300, 500).astype(np.float32)))
     return np.linalg.inv(regression.to_motion(np.array([*euler.GetTranslation(), -np.degrees(euler.GetAngle())])))
+
+
+SIMPLEITK: dict[str, Method] = {
+    "SimpleITK": mutual_information,
+    "SimpleITK, quick": partial(mutual_information, quick=True),
+}
 
 
 def peers(weights: Path | None) -> dict[str, Method]:
@@ -60,7 +70,7 @@ def peers(weights: Path | None) -> dict[str, Method]:
         images = regression.network_input(pair.fixed, probe.to_world, pair.moving, placed, model.side)
         return probe.to_world @ np.linalg.inv(placed @ regression.to_motion(to_array(model(images[None]))[0]))
 
-    return {"SimpleITK": mutual_information} | ({"paper's network": network} if weights else {})
+    return SIMPLEITK | ({"paper's network": network} if weights else {})
 
 
 def errors(pair: Pair, found: np.ndarray) -> tuple[float, float, float]:
@@ -102,10 +112,10 @@ def measure(chests: dict[str, Chest], count: int, seed: int, weights: Path | Non
 def _box_plots(found: dict[str, list], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure((10, 3.2), layout="constrained")
+    figure = Figure((12, 3.2), layout="constrained")
     for column, axes in enumerate(figure.subplots(1, 3)):
         axes.boxplot([np.array(values)[:, column] for values in found.values()], tick_labels=list(found))
-        axes.tick_params(labelsize=8)
+        axes.tick_params(labelsize=7)
         axes.set(title=MEASURES[column], yscale="log", ylim=(0.02, 100))
     figure.savefig(path, dpi=80)
 

@@ -112,14 +112,14 @@ def ct(args: Namespace) -> None:
     (name, chest), rng, pair = next(chests(SEED)), np.random.default_rng(SEED), moved_pair(224)
     locate = partial(usreg.locate, ct=chest.ct, esophagus=chest.esophagus, device=args.device)
     times = defaultdict(list)
-    for _ in range(12):
+    for _ in range(21):
         planes = ct_slices.draw_pair(chest, rng)
         jobs: dict[str, Callable[[], object]] = {
             "locate, 3D, 224 voxels": partial(locate, ct_locate.draw_view(chest, rng, False, 224).fixed),
             "locate, 2D, 512 pixels": partial(locate, ct_locate.draw_view(chest, rng, True, 512).fixed),
             "register, 224 voxels": partial(usreg.register, pair.fixed, pair.moving, device=args.device),
             "register_slice": partial(usreg.register_slice, planes.fixed, planes.moving, device=args.device),
-            "SimpleITK's mutual information": partial(ct_slices.mutual_information, planes),
+            **{peer: partial(method, planes) for peer, method in ct_slices.SIMPLEITK.items()},
         }
         for job_name, job in jobs.items():
             times[job_name].append(seconds(job))
