@@ -64,8 +64,9 @@ def endurance(args: Namespace) -> None:
     tracker = usreg.Tracker(procedure.reference(8), device=args.device)
     for number in range(1, 10_001):
         tracker.update(frames[number % len(frames)])
-        if number in (100, 10_000):
-            print(f"resident after {number} updates: {megabytes('VmRSS')} MB")
+        if number == 100:
+            early = megabytes("VmRSS")
+    print(f"\nFrom the 100th update of a tracker to the 10,000th, memory grew by {megabytes('VmRSS') - early} MB")
 
 
 def follow(_args: Namespace) -> None:

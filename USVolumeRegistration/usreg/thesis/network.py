@@ -66,6 +66,8 @@ class AffineNetwork(nn.Module):
         for before, after in pairwise((2 * inputs[-1] * cells**3, *HEAD)):
             self.head.extend(nn.Sequential(nn.Linear(before, after), nn.BatchNorm1d(after), nn.ReLU(True)))
         self.affine = nn.Linear(HEAD[-1], 12)
+        if self.affine.weight.is_meta:  # about to be loaded; drawing values there would cost seconds of torch's imports
+            return
         for module in self.modules():
             if isinstance(module, nn.Conv3d | nn.Linear):
                 nn.init.kaiming_normal_(module.weight, nonlinearity="relu")
