@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 import usreg
 from usreg import InputError, Volume
@@ -64,6 +65,14 @@ def test_of_an_ultrasound_loop_the_frame_at_the_cts_phase_is_used(chest, flat):
     result = usreg.locate([pair.fixed for pair in pairs], chest.ct, esophagus=chest.esophagus)
     assert (result.trusted, result.signs["us_frame"]) == (True, 1)
     assert pairs[1].error_mm(result.moving_to_fixed) < 2
+
+
+def test_a_processor_without_bfloat16_finds_the_pose_too(chest, image_view, monkeypatch):
+    for module in ("location", "search"):
+        monkeypatch.setattr(f"usreg.ct.{module}.fast_dtype", lambda _: torch.float32)
+    result = usreg.locate(image_view.fixed, chest.ct, esophagus=chest.esophagus)
+    assert result.trusted
+    assert image_view.error_mm(result.moving_to_fixed) < 2
 
 
 def test_speckle_alone_is_not_trusted(chest, volume_view):
