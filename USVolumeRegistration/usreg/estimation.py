@@ -55,7 +55,10 @@ class Estimator:
     def estimate(self, fixed: Scan, moving: Scan, guess: np.ndarray) -> Estimate:
         """Most pairs are settled by the quick attempt. Only a doubt pays for the thorough one."""
         fixed, moving = fixed.on(self.device), moving.on(self.device)
-        quick = self.attempt([fixed, moving], [guess], pipeline.QUICK)
+        return self.confirm(self.attempt([fixed, moving], [guess], pipeline.QUICK), fixed, moving, guess)
+
+    def confirm(self, quick: Estimate, fixed: Scan, moving: Scan, guess: np.ndarray) -> Estimate:
+        """The `quick` estimate itself if it is clear, and otherwise a thorough one."""
         if is_clear(quick.signs, quick.verdict, fixed.limit_mm):
             return quick
         found = self.attempt([fixed, moving], [guess, quick.moving_to_fixed], pipeline.THOROUGH)

@@ -63,6 +63,11 @@ def as_frames(source: SequenceSource, role: str) -> list[Volume]:
     return [as_volume(frame, f"{role}, frame {n}" if len(frames) > 1 else role) for n, frame in enumerate(frames)]
 
 
+def spread_evenly(count: int, most: int) -> list[int]:
+    """The numbers of at most `most` frames, spread over a loop of `count`, from 0."""
+    return np.linspace(0, count, min(count, most), endpoint=False).astype(int).tolist()
+
+
 def check_one_grid(frames: abc.Sequence[Volume]) -> None:
     first = frames[0]
     for frame in frames:

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,7 +12,7 @@ from training.trainer import Settings, Task
 from usreg import weights, working_grid
 from usreg.backend import CPU, to_floats
 from usreg.grids import blur
-from usreg.inputs import as_ultrasound
+from usreg.inputs import as_ultrasound, spread_evenly
 from usreg.network import DescriptorNetwork
 from usreg.sector import survey
 from usreg.volume import Volume
@@ -31,7 +30,7 @@ def preprocessing(settings: Settings) -> Preprocessing:
         from usreg.files import read_sequence
 
         frames = read_sequence(path).frames
-        chosen = np.linspace(0, len(frames), min(len(frames), FRAMES), endpoint=False).astype(int)
+        chosen = spread_evenly(len(frames), FRAMES)
         return [(_ct if path.name in ct_files else _ultrasound)(frames[n]) for n in chosen]
 
     return Preprocessing(f"descriptor-{digest((SECTOR_VOXELS, FRAMES, ct_files))[:8]}", run)

@@ -6,7 +6,16 @@ import numpy as np
 
 from usreg.errors import InputError
 from usreg.grey_levels import clean_ultrasound
-from usreg.inputs import MIN_SIDE, SequenceSource, VolumeSource, as_frames, as_ultrasound, as_volume, check_one_grid
+from usreg.inputs import (
+    MIN_SIDE,
+    SequenceSource,
+    VolumeSource,
+    as_frames,
+    as_ultrasound,
+    as_volume,
+    check_one_grid,
+    spread_evenly,
+)
 from usreg.limits import check_size
 from usreg.volume import Volume
 
@@ -34,8 +43,7 @@ def as_echo_frames(source: SequenceSource) -> dict[int, Volume]:
     """One image, or frames spread evenly over a loop, by their numbers."""
     frames = as_frames(source, "ultrasound")
     check_one_grid(frames)
-    numbers = np.linspace(0, len(frames), min(len(frames), LOOP_FRAMES), endpoint=False).astype(int).tolist()
-    return {number: as_echo(frames[number]) for number in numbers}
+    return {number: as_echo(frames[number]) for number in spread_evenly(len(frames), LOOP_FRAMES)}
 
 
 def as_plane(volume: Volume) -> Volume:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from usreg.estimation import Estimate, Estimator
+from usreg.inputs import spread_evenly
 from usreg.motions import nearest_rotation
 from usreg.tracking.reference import Reference
 from usreg.verdict import Verdict
@@ -24,7 +25,7 @@ def register_loops(estimator: Estimator, fixed: Sequence[Scan], moving: Sequence
         back = register_loops(estimator, moving, fixed, np.linalg.inv(guess))
         return replace(back, moving_to_fixed=np.linalg.inv(back.moving_to_fixed))
     reference = Reference(fixed, estimator)
-    chosen = np.linspace(0, len(moving), min(len(moving), FRAMES_USED), endpoint=False).astype(int).tolist()
+    chosen = spread_evenly(len(moving), FRAMES_USED)
 
     def numbered(estimate: Estimate, number: int) -> Estimate:
         return replace(estimate, signs=estimate.signs | {"other_frame": float(number)})

@@ -58,15 +58,17 @@ class Reference:
         if self.table is None:
             return self.estimator.estimate(typical, scan, guess)
         # Against another phase even the right pose is loose, so a quick one is judged only once the phase is matched.
-        found = self._at_its_phase(scan, self.estimator.attempt([typical, scan], [guess], QUICK))
+        quick, live = self.estimator.attempt([typical, scan], [guess], QUICK), self._prepare(scan)
+        found = self._at_its_phase(scan, live, quick)
         if is_clear(found.signs, found.verdict, typical.limit_mm):
             return found
-        found = self._at_its_phase(scan, self.estimator.estimate(typical, scan, guess))
+        if (confirmed := self.estimator.confirm(quick, typical, scan, guess)) is not quick:
+            found = self._at_its_phase(scan, live, confirmed)
         return self.estimator.unless_mirrored(found, self.scans[int(found.signs["frame"])], scan)
 
-    def _at_its_phase(self, scan: Scan, found: Estimate) -> Estimate:
+    def _at_its_phase(self, scan: Scan, live: Fine, found: Estimate) -> Estimate:
         """The pose leans towards the typical frame's phase, so each frame gets its own before they are compared."""
-        to_world, device, live = scan.to_world(self.layout), self.estimator.device, self._prepare(scan)
+        to_world, device = scan.to_world(self.layout), self.estimator.device
         start = to_floats(np.linalg.inv(found.moving_to_fixed @ to_world) @ self.to_world, device)
         frames = self.phases.patches.take(slice(None, None, self.phases_a_frame))
         poses, fits = refine(frames, live.others, start.expand(len(self.scans), 4, 4), 4)
