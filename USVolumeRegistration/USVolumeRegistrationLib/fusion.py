@@ -12,7 +12,7 @@ from USVolumeRegistrationLib.frames import addTransform, ancestors, localToWorld
 from USVolumeRegistrationLib.placement import CARRIES, annotations, attach, drawnOn
 from USVolumeRegistrationLib.request import Request
 from USVolumeRegistrationLib.sequences import Playback
-from USVolumeRegistrationLib.volumes import checkUltrasound, checkVoxels, framesInProbeFrame, inProbeFrame
+from USVolumeRegistrationLib.volumes import checkUltrasound, checkVoxels, chosenFrames, framesInProbeFrame
 
 Node: TypeAlias = slicer.vtkMRMLTransformableNode
 
@@ -34,7 +34,7 @@ def fusionArguments(request: Request) -> dict[str, Any]:
     """The arguments of `usreg.locate`, with each image in its own frame. A gated CT goes whole."""
     checkFusion(request)
     fixed, ct = request.fixed, request.ct
-    us = list(framesInProbeFrame(fixed)) if request.fixedFrames == "all" else inProbeFrame(fixed)
+    us = chosenFrames(fixed, request.fixedFrames)
     arguments = {"us": us, "ct": list(framesInProbeFrame(ct)), "device": request.device}
     if request.esophagus:
         arguments["esophagus"] = (esophagusPoints(request.esophagus, request.segment) @ worldToProbe(ct).T)[:, :3]

@@ -10,7 +10,11 @@ from usreg import InputError, Volume
 from USVolumeRegistrationLib.frames import localToWorld, probeToWorld, worldToProbe
 from USVolumeRegistrationLib.masks import maskFromNode
 from USVolumeRegistrationLib.sequences import frameCount
-from USVolumeRegistrationLib.volumes import checkUltrasound, framesInProbeFrame, inProbeFrame, volumeFromNode
+from USVolumeRegistrationLib.volumes import (
+    checkUltrasound,
+    chosenFrames,
+    volumeFromNode,
+)
 
 NODE_ROLES = ("fixed", "moving", "output", "ct", "fixedMask", "movingMask", "esophagus", "plan")
 
@@ -98,5 +102,5 @@ class Request:
 def _side(
     node: slicer.vtkMRMLVolumeNode, frames: str, mask: slicer.vtkMRMLDisplayableNode | None
 ) -> tuple[list[Volume], Volume | None]:
-    volumes = [inProbeFrame(node)] if frames == "shown" else list(framesInProbeFrame(node))
+    volumes = chosenFrames(node, frames)
     return volumes, maskFromNode(mask, volumeFromNode(node)).moved(worldToProbe(node)) if mask else None

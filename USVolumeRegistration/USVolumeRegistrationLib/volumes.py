@@ -65,6 +65,11 @@ def framesInProbeFrame(node: slicer.vtkMRMLVolumeNode) -> Iterator[Volume]:
         yield _volume(frame, placement, name)
 
 
+def chosenFrames(node: slicer.vtkMRMLVolumeNode, frames: str) -> list[Volume]:
+    """In the probe's frame: the one on show if `frames` is "shown", and otherwise all."""
+    return [inProbeFrame(node)] if frames == "shown" else list(framesInProbeFrame(node))
+
+
 def addVolume(volume: Volume, name: str) -> slicer.vtkMRMLScalarVolumeNode:
     name = slicer.mrmlScene.GenerateUniqueName(name)
     return slicer.util.addVolumeFromArray(volume.voxels, volume.voxel_to_world, name)
