@@ -1,0 +1,35 @@
+"""A run that release dd33812 left after step 2 of 4, with its cache and the weights of a tiny network."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+from Testing.stored import STORED
+from training.cli import main
+from usreg.weights import read_descriptor
+
+
+@pytest.fixture(autouse=True)
+def unpacked(tmp_path, monkeypatch):
+    shutil.unpack_archive(STORED / "training-dd33812.zip", tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_weights_give_the_same_descriptors():
+    network = read_descriptor(Path("run/weights.safetensors"))
+    descriptors, salience = network(torch.linspace(-1, 1, 3 * 512).sin().view(1, 3, 8, 8, 8))
+    assert descriptors[0, 0, :4].tolist() == pytest.approx([-0.2853, -0.2610, -0.0933, 0.2886], abs=2e-4)
+    assert salience[0, :2].tolist() == pytest.approx([0.2446, 0.2296], abs=2e-4)
+
+
+def test_the_run_resumes_from_its_cache(monkeypatch, capsys):
+    monkeypatch.setattr("training.descriptor.task.VALIDATION_PAIRS", 4)
+    before = json.loads(Path("run/validation.json").read_text())
+    options = "--steps 4 --batch 1 --validations 2 --start start.safetensors --device cpu"
+    assert main(f"train --cache cache --out run {options}".split()) == 0
+    assert "resuming after step 2 of 4" in capsys.readouterr().out
+    *kept, last = json.loads(Path("run/validation.json").read_text())
+    assert (kept, last["step"]) == (before, 4)
