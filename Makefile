@@ -20,6 +20,7 @@ lint: $(VENV)/.test-ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	PYTHONPATH=USVolumeRegistration $(BIN)/lint-imports --no-cache
 
 format: $(VENV)/.test-ready
 	$(BIN)/ruff check --fix-only .

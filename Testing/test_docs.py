@@ -14,9 +14,10 @@ import usreg
 from Testing.engine.loops import heartbeat, write_loop
 from Testing.engine.samples import dicom, rigid, save
 from Testing.examples import PAGES, ROOT, blocks
+from usreg.align.weights import SHIPPED
 from usreg.cli import main
-from usreg.ct import regression
 from usreg.files import write_volume
+from usreg.papers import dahman
 from usreg.simulation import Heart, Scanner
 from usreg.simulation.chest import Chest
 
@@ -45,8 +46,8 @@ def named_files(tmp_path_factory, simulated_pair):
     (folder / "pairs.csv").write_text(*blocks("docs/command-line.md", "csv"))
     for run in ("mine", "slices"):
         (folder / "runs" / run).mkdir(parents=True)
-    shutil.copy(usreg.weights.SHIPPED, folder / "runs/mine/weights.safetensors")
-    (folder / "runs/slices/weights.safetensors").write_bytes(regression.serialise(regression.SliceNetwork(32).eval()))
+    shutil.copy(SHIPPED, folder / "runs/mine/weights.safetensors")
+    (folder / "runs/slices/weights.safetensors").write_bytes(dahman.serialise(dahman.SliceNetwork(32).eval()))
     return folder
 
 

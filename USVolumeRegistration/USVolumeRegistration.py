@@ -9,8 +9,8 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
 from USVolumeRegistrationLib.example import registerSampleData
 from USVolumeRegistrationLib.logic import USVolumeRegistrationLogic
+from USVolumeRegistrationLib.panel.widget import USVolumeRegistrationWidget
 from USVolumeRegistrationLib.selftest import USVolumeRegistrationTest
-from USVolumeRegistrationLib.widget import USVolumeRegistrationWidget
 
 __all__ = [
     "USVolumeRegistration",

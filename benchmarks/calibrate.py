@@ -1,23 +1,27 @@
-"""Fit the verdict's coefficients, on pairs that `benchmarks.accuracy` never draws, and print them for verdict.py."""
+"""Fit the coefficients of trust/volumes.py, on pairs that `benchmarks.accuracy` never draws."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from sklearn.linear_model import LogisticRegression
 from tqdm import tqdm
 
 from benchmarks.degrade import degraded
 from benchmarks.impossible import KINDS, make_impossible
 from benchmarks.pairs import SOURCES, TIERS, generator, limit_mm, make_pair, rays_for
-from usreg import Volume, verdict
-from usreg.backend import CPU
-from usreg.estimation import Estimator
-from usreg.pipeline import QUICK, THOROUGH
+from usreg import Volume
+from usreg.align.estimation import Estimator
+from usreg.align.pipeline import QUICK, THOROUGH
+from usreg.align.weights import load_descriptor
+from usreg.compute.backend import CPU
+from usreg.scan.inputs import as_ultrasound
+from usreg.scan.working_grid import Scan
 from usreg.simulation import Scanner, mean_error_mm
 from usreg.simulation.procedure import Procedure
-from usreg.weights import load_descriptor
-from usreg.working_grid import Scan
+from usreg.trust import rules, volumes
+from usreg.trust.volumes import VolumeFit
 
 COVERAGE = 0.94
 """Aimed above the promised 90%, since other anatomy will differ from this."""
@@ -32,7 +36,7 @@ class Case(NamedTuple):
 
 class Sample(NamedTuple):
     group: str
-    signs: dict[str, float]
+    fit: VolumeFit
     error_voxels: float
     error_limits: float
 
@@ -67,11 +71,11 @@ def measure(drawn: Iterable[Case]) -> list[Sample]:
     """The quick attempt on every pair, and the thorough one on every fourth and wherever a right answer was missed."""
     estimator, samples = Estimator(load_descriptor(None, CPU), "bilateral", CPU), []
     for number, (group, fixed, moving, truth) in enumerate(tqdm(drawn, disable=None)):
-        scans = [Scan.of(fixed, "fixed"), Scan.of(moving, "moving")]
+        scans = [Scan.of(as_ultrasound(volume, group)) for volume in (fixed, moving)]
         for effort in (QUICK, THOROUGH):
             estimate = estimator.attempt(scans, [np.eye(4)], effort)
             error = np.inf if truth is None else mean_error_mm(fixed, estimate.moving_to_fixed, truth)
-            samples.append(Sample(group, estimate.signs, error / estimate.spacing_mm, error / limit_mm(fixed)))
+            samples.append(Sample(group, estimate.fit, error / estimate.fit.spacing_mm, error / limit_mm(fixed)))
             if number % 4 and not 0.5 < error / limit_mm(fixed) < np.inf:
                 break
     return samples
@@ -81,26 +85,24 @@ def fit_odds(samples: list[Sample]) -> dict[str, float]:
     """Ridge logistic regression. Near misses are left to the expected error, and symmetric objects to firmness."""
     samples = [s for s in samples if not 1 < s.error_limits < 3 and not s.group.startswith("symmetric")]
     right = np.array([sample.error_limits <= 1 for sample in samples])
-    inputs, cost = _design(samples, verdict.ODDS), np.where(right, 1, 2)
-    ridge, fitted = np.diag(0.7 * inputs.var(0)), np.zeros(inputs.shape[1])
-    for _ in range(30):
-        chance = 1 / (1 + np.exp(-inputs @ fitted))
-        curvature = (inputs.T * cost * chance * (1 - chance)) @ inputs + ridge
-        fitted += np.linalg.solve(curvature, inputs.T @ (cost * (right - chance)) - ridge @ fitted)
-    return dict(zip(verdict.ODDS, fitted.round(2).tolist(), strict=True))
+    inputs = _design(samples, volumes.ODDS)[:, 1:]
+    spread = inputs.std(0)
+    model = LogisticRegression(C=1.4, class_weight={False: 2, True: 1}, max_iter=2000).fit(inputs / spread, right)
+    fitted = np.r_[model.intercept_, model.coef_[0] / spread]
+    return dict(zip(volumes.ODDS, fitted.round(2).tolist(), strict=True))
 
 
 def fit_error(samples: list[Sample], odds: dict[str, float]) -> dict[str, float]:
-    samples = [s for s in samples if s.error_limits < 3 and verdict.weigh(s.signs, odds) > verdict.LEAST_ODDS]
+    samples = [s for s in samples if s.error_limits < 3 and s.fit.weigh(odds) > rules.LEAST_ODDS]
     samples = [sample for sample in samples if sample.group != "simulated phases"]  # deformation is added apart
-    inputs, errors = _design(samples, verdict.ERROR), np.log([sample.error_voxels for sample in samples])
+    inputs, errors = _design(samples, volumes.ERROR), np.log([sample.error_voxels for sample in samples])
     fitted = np.linalg.lstsq(inputs, errors, rcond=None)[0]
     fitted[0] += np.quantile(errors - inputs @ fitted, COVERAGE)
-    return dict(zip(verdict.ERROR, fitted.round(2).tolist(), strict=True))
+    return dict(zip(volumes.ERROR, fitted.round(2).tolist(), strict=True))
 
 
 def _design(samples: list[Sample], names: Iterable[str]) -> np.ndarray:
-    return np.array([[verdict.terms(sample.signs)[name] for name in names] for sample in samples])
+    return np.array([[sample.fit.terms[name] for name in names] for sample in samples])
 
 
 def main() -> None:

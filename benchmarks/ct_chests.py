@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from training.slices.marks import public_marks
-from usreg import read_volume, rigid
-from usreg.backend import CPU, to_floats
-from usreg.grids import blur
+from usreg import read_volume
+from usreg.compute import rigid
+from usreg.compute.backend import CPU, to_floats
+from usreg.compute.grids import blur
 from usreg.simulation import Heart, Scanner
 from usreg.simulation.chest import Chest
 from usreg.simulation.tissue import Anatomy

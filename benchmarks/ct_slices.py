@@ -11,12 +11,12 @@ import usreg
 from benchmarks import ct_locate
 from benchmarks.ct_chests import OtherScanner
 from training.slices.task import LANDMARKS
-from usreg.backend import CPU, to_array, to_tensor
-from usreg.ct import regression
+from usreg.compute.backend import CPU, to_array, to_tensor
 from usreg.ct.probe import find_probe
 from usreg.ct.slices import on_slice
-from usreg.resample import resample
-from usreg.sector import fill_sector
+from usreg.papers import dahman
+from usreg.scan.resample import resample
+from usreg.scan.sector import fill_sector
 from usreg.simulation import Pair
 from usreg.simulation.chest import Chest
 from usreg.simulation.ct_anatomy import Look
@@ -53,7 +53,7 @@ def mutual_information(pair: Pair, quick: bool = False) -> np.ndarray:
     method.SetSmoothingSigmasPerLevel([3, 1] if quick else [3, 1.5, 0.75])
     method.SetInitialTransform(euler)
     method.Execute(image(us, us.voxels.astype(np.float32)), image(ct, ct.voxels.clip(-300, 500).astype(np.float32)))
-    return np.linalg.inv(regression.to_motion(np.array([*euler.GetTranslation(), -np.degrees(euler.GetAngle())])))
+    return np.linalg.inv(dahman.to_motion(np.array([*euler.GetTranslation(), -np.degrees(euler.GetAngle())])))
 
 
 SIMPLEITK: dict[str, Method] = {
@@ -65,17 +65,17 @@ SIMPLEITK: dict[str, Method] = {
 def peers(weights: Path | None) -> dict[str, Method]:
     def network(pair: Pair) -> np.ndarray:
         assert weights is not None
-        model, probe = regression.load(weights, CPU), find_probe(pair.fixed)
+        model, probe = dahman.load(weights, CPU), find_probe(pair.fixed)
         placed = on_slice(probe, pair.moving)
-        images = regression.network_input(pair.fixed, probe.to_world, pair.moving, placed, model.side)
-        return probe.to_world @ np.linalg.inv(placed @ regression.to_motion(to_array(model(images[None]))[0]))
+        images = dahman.network_input(pair.fixed, probe.to_world, pair.moving, placed, model.side)
+        return probe.to_world @ np.linalg.inv(placed @ dahman.to_motion(to_array(model(images[None]))[0]))
 
     return SIMPLEITK | ({"paper's network": network} if weights else {})
 
 
 def errors(pair: Pair, found: np.ndarray) -> tuple[float, float, float]:
     """At the apex, in angle, and the mean at the eight landmarks."""
-    x, z, angle = regression.to_parameters(pair.moving_to_fixed @ np.linalg.inv(found))
+    x, z, angle = dahman.to_parameters(pair.moving_to_fixed @ np.linalg.inv(found))
     points = np.array([(across, 0, deep, 1) for across, deep in LANDMARKS]).T
     gaps = (np.linalg.inv(found) - np.linalg.inv(pair.moving_to_fixed)) @ points
     return float(np.hypot(x, z)), abs(angle), float(np.linalg.norm(gaps, axis=0).mean())

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from usreg import Volume
-from usreg.backend import to_array, to_floats
-from usreg.grids import blur
+from usreg.compute.backend import to_array, to_floats
+from usreg.compute.grids import blur
 
 
 def degraded(volume: Volume, severity: float, rng: np.random.Generator) -> Volume:

@@ -9,7 +9,7 @@ from torch import Tensor
 from benchmarks.looks import RECORDINGS, frames_of
 from benchmarks.pairs import any_heart, generator, make_pair, scan
 from usreg import Volume
-from usreg.backend import to_floats
+from usreg.compute.backend import to_floats
 from usreg.simulation import Scanner
 from usreg.simulation.poses import behind_left_atrium, direction, probe_move
 from usreg.simulation.tissue import Tissue

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 import usreg
-from usreg import rigid
-from usreg.backend import CPU, to_array, to_floats
-from usreg.grids import blur, lattice, sample
-from usreg.sector import fill_sector
+from usreg.compute import rigid
+from usreg.compute.backend import CPU, to_array, to_floats
+from usreg.compute.grids import blur, lattice, sample
+from usreg.scan.sector import fill_sector
 from usreg.simulation.heart import distance_to_segment
 from usreg.simulation.poses import direction
 
@@ -26,7 +26,7 @@ RECORDINGS = {
 
 
 @dataclass(frozen=True)
-class Recording:
+class Specimen:
     """One real volume, in mm from the centre of its array."""
 
     tissue: Tensor
@@ -77,7 +77,7 @@ class Recording:
 
 
 @cache
-def frames_of(name: str) -> list[Recording]:
+def frames_of(name: str) -> list[Specimen]:
     """Each frame of a file. Towards the rim the tissue fades to an even grey, so that the rim is no landmark."""
     path = Path(os.environ["USREG_DATA"], f"{name}.nii.gz")
     frames = usreg.read_sequence(path).frames if "4d" in name else [usreg.read_volume(path)]
@@ -86,4 +86,4 @@ def frames_of(name: str) -> list[Recording]:
     scale = max(sector.shape) / 64
     depth = (2.4 * blur(sector, 2.5 * scale) - 1.3).clamp(0, 1)
     tissues = [torch.lerp(grey[sector > 0].quantile(0.3), blur(grey, 0.6 * scale), depth) for grey in voxels]
-    return [Recording(tissue, sector, frames[0].spacing) for tissue in tissues]
+    return [Specimen(tissue, sector, frames[0].spacing) for tissue in tissues]

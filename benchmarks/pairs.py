@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.looks import RECORDINGS, Recording, frames_of
+from benchmarks.looks import RECORDINGS, Specimen, frames_of
 from usreg import Volume
 from usreg.simulation import Heart, Pair, Scanner
 from usreg.simulation.catheter import WithCatheter
@@ -50,7 +50,7 @@ def make_pair(source: str, tier: str, seed: int, size: int = 72) -> Pair:
             return make(size)
 
 
-def any_recording(source: str, rng: np.random.Generator) -> Recording:
+def any_recording(source: str, rng: np.random.Generator) -> Specimen:
     frames = frames_of(str(rng.choice(RECORDINGS[source])))
     return frames[rng.integers(len(frames))]
 
@@ -79,7 +79,7 @@ def overlap(pair: Pair) -> float:
 
 
 def _real(
-    recording: Recording, tier: str, degrees: float, share: float, rng: np.random.Generator
+    recording: Specimen, tier: str, degrees: float, share: float, rng: np.random.Generator
 ) -> Callable[[int], Pair]:
     half = motion(direction(rng) * degrees / 2, direction(rng) * share * recording.extent.max() / 2, recording.centre)
     back = np.linalg.inv(half)

@@ -13,9 +13,9 @@ import SimpleITK as sitk
 from scipy.ndimage import binary_erosion
 
 from usreg import Volume
-from usreg.backend import to_array, to_tensor
-from usreg.itk_bridge import matrix_from_transform
-from usreg.sector import fill_sector
+from usreg.compute.backend import to_array, to_tensor
+from usreg.files.itk_bridge import matrix_from_transform
+from usreg.scan.sector import fill_sector
 
 Images = list[sitk.Image]
 """Fixed, moving, and their masks."""

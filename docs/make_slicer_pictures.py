@@ -104,7 +104,7 @@ def fuse(host: Host) -> None:
 
 
 def lose_contact(host: Host) -> None:
-    from USVolumeRegistrationLib import follower  # It needs the host to have started.
+    from USVolumeRegistrationLib.panel import follower  # It needs the host to have started.
 
     procedure = Procedure(no_contact=((0.05, 1),))
     reference, (first, blind) = procedure.reference(), procedure.frames(0.2)

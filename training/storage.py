@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from usreg.atomic import atomic_write
 from usreg.errors import InputError
+from usreg.files.atomic import atomic_write
 
 
 def write_bytes(path: Path, content: bytes | memoryview) -> None:

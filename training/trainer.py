@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from training.run_folder import RunFolder
-from usreg.backend import CPU, cuda_fault, fast_dtype
+from usreg.compute.backend import CPU, cuda_fault, fast_dtype
 from usreg.errors import InputError
 
 CHECKPOINT_SECONDS = 60.0

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 import usreg
 from benchmarks.pairs import TIERS, limit_mm, make_pair
 from Testing.engine.samples import rigid, rigid_motions
+from usreg.options import METHODS
+from usreg.registration import ESTIMATORS
 from usreg.simulation import mean_error_mm
 
 
@@ -151,7 +153,7 @@ def test_a_mask_keeps_out_what_did_not_move():
     stale[..., :half] = pair.fixed.voxels[..., :half]
     moving = replace(pair.moving, voxels=stale)
     unmasked = usreg.register(pair.fixed, moving)
-    assert not unmasked.trusted or pair.error_mm(unmasked.moving_to_fixed) < 2
+    assert unmasked.reason_code == "split"
 
     fresh = usreg.Volume(np.ones_like(stale[..., half:]), moving.voxel_to_world @ rigid((0, 0, 0), (half, 0, 0)))
     assert pair.error_mm(usreg.register(pair.fixed, moving, moving_mask=fresh).moving_to_fixed) < 1
@@ -176,7 +178,20 @@ def test_the_thesis_method_is_judged_by_its_own_error():
     result = usreg.register(pair.fixed, pair.moving, method="thesis")
     error = pair.error_mm(result.moving_to_fixed)
     assert 0.7 * error < result.expected_error_mm < 1.5 * error + 1
-    assert not result.trusted or error < limit_mm(pair.fixed)
+    assert error > limit_mm(pair.fixed) / 2
+    assert result.reason_code == "network-disagrees"
+
+
+def test_the_thesis_method_is_trusted_where_it_is_right(monkeypatch):
+    pair = pair_of("small")
+    monkeypatch.setattr("usreg.papers.thesis.ThesisEstimator.motion", lambda *_: pair.moving_to_fixed)
+    result = usreg.register(pair.fixed, pair.moving, method="thesis")
+    assert result.trusted, result.reason
+    assert pair.error_mm(result.moving_to_fixed) < 0.01
+
+
+def test_every_method_on_offer_has_an_estimator():
+    assert tuple(ESTIMATORS) == METHODS
 
 
 @pytest.mark.parametrize("option", ["filter", "method", "device"])

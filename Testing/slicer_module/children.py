@@ -11,7 +11,10 @@ def interpreters(host):
             command = (process / "cmdline").read_bytes()
         except OSError:
             continue
-        if f"USVolumeRegistrationLib.child\0{host.folder}".encode() in command and b"PythonSlicer" not in command:
+        if (
+            f"USVolumeRegistrationLib.process.child\0{host.folder}".encode() in command
+            and b"PythonSlicer" not in command
+        ):
             found.append(int(process.name))
     return found
 

@@ -17,9 +17,9 @@ from Testing.slicer_module.scenes import (
     snapshot,
     to_world,
 )
-from USVolumeRegistrationLib.change import Change
-from USVolumeRegistrationLib.placement import place
-from USVolumeRegistrationLib.request import Request
+from USVolumeRegistrationLib.scene.change import Change
+from USVolumeRegistrationLib.scene.placement import place
+from USVolumeRegistrationLib.scene.request import Request
 
 
 @pytest.mark.parametrize("seed", range(40))

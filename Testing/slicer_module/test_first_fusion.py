@@ -33,9 +33,9 @@ from Testing.slicer_module.scenes import (
 from usreg.ct.points import read_points
 from usreg.simulation import Heart, Scanner
 from usreg.simulation.chest import Chest
-from USVolumeRegistrationLib.change import Change
-from USVolumeRegistrationLib.fusion import fusionArguments, placeFusion
-from USVolumeRegistrationLib.request import Request
+from USVolumeRegistrationLib.scene.change import Change
+from USVolumeRegistrationLib.scene.fusion import fusionArguments, placeFusion
+from USVolumeRegistrationLib.scene.request import Request
 
 CURVE, POINTS = "vtkMRMLMarkupsCurveNode", "vtkMRMLMarkupsFiducialNode"
 
@@ -208,7 +208,7 @@ def test_in_any_tree_a_known_fusion_is_placed_exactly_and_each_side_holds_togeth
             transforms.append(node)
     output, plan = add_transform(), add("vtkMRMLModelNode")
     for node, motion in ((earlier, B), (moving, C)):
-        result = usreg.Registration(motion, True, "", *[0.0] * 7, "cpu", {})
+        result = usreg.Registration(motion, True, "", "trusted", *[0.0] * 7, "cpu", {})
         logic.apply(Request(fixed, node, output), result)
     request = Request(fixed, moving, output, ct, ctFollows=rng.random() < 0.5, plan=plan)
     before, plan_on_ct, truth = snapshot(), relative(ct, plan), rigid(70, (3, 1, 2), (9, -40, 22))

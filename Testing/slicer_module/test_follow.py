@@ -10,8 +10,8 @@ from slicer import util
 
 from Testing.slicer_module.children import interpreters, voxel_files
 from Testing.slicer_module.scenes import TOLERANCE_MM, A, B, add_volume, same_place, snapshot, to_world
-from USVolumeRegistrationLib import follower
-from USVolumeRegistrationLib.status import BAD, GOOD
+from USVolumeRegistrationLib.panel import follower
+from USVolumeRegistrationLib.panel.status import BAD, GOOD
 
 
 class Live:

@@ -6,7 +6,7 @@ from slicer import util
 
 import usreg
 from Testing.slicer_module.scenes import TOLERANCE_MM, add, add_transform, snapshot, to_world
-from USVolumeRegistrationLib.request import Request
+from USVolumeRegistrationLib.scene.request import Request
 
 SCALAR, VECTOR = "vtkMRMLScalarVolumeNode", "vtkMRMLVectorVolumeNode"
 

@@ -15,7 +15,7 @@ from Testing.slicer_module.scenes import (
     same_place,
     to_world,
 )
-from USVolumeRegistrationLib.request import Request
+from USVolumeRegistrationLib.scene.request import Request
 
 
 def points(volume):

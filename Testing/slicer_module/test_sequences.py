@@ -22,7 +22,7 @@ from Testing.slicer_module.scenes import (
     to_world,
 )
 from usreg.simulation import mean_error_mm
-from USVolumeRegistrationLib.parameters import CHOICES
+from USVolumeRegistrationLib.panel.parameters import CHOICES
 
 
 def choose_frames(host, panel, side, value):

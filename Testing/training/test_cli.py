@@ -10,9 +10,10 @@ from PIL import Image
 
 import usreg
 from training.cli import main
-from usreg.backend import CPU
-from usreg.thesis import thesis_motion, weights
-from usreg.thesis.network import AffineNetwork
+from usreg.align.weights import SHIPPED
+from usreg.compute.backend import CPU
+from usreg.papers.thesis import ThesisEstimator, weights
+from usreg.papers.thesis.network import AffineNetwork
 
 
 def training(command, *paths):
@@ -33,7 +34,7 @@ def test_fine_tuning_from_a_cache_gives_weights_that_register(tmp_path, patients
     sides = json.loads((run / "split.json").read_text())
     assert len(sides["held_out"]) == 1
     assert sorted(sides["training"] + sides["held_out"]) == ["patient-0", "patient-1", "patient-2"]
-    assert (run / "weights.safetensors").read_bytes() != usreg.weights.SHIPPED.read_bytes()
+    assert (run / "weights.safetensors").read_bytes() != SHIPPED.read_bytes()
     result = usreg.register(simulated_pair.fixed, simulated_pair.moving, weights=run / "weights.safetensors")
     assert simulated_pair.error_mm(result.moving_to_fixed) < 1.5
 
@@ -74,7 +75,7 @@ def test_an_experiment_on_recordings_writes_its_table_and_plot(tmp_path, patient
     assert len(Image.open(tmp_path / "precision.png").getcolors(2**24)) > 3
 
     barely_trained = tmp_path / "end-diastole-bilateral-full/fold-1/weights.safetensors"
-    found = thesis_motion(simulated_pair.fixed, simulated_pair.moving, "bilateral", barely_trained, CPU)
+    found = ThesisEstimator(barely_trained, "bilateral", CPU).motion(simulated_pair.fixed, simulated_pair.moving)
     assert simulated_pair.error_mm(found) == pytest.approx(simulated_pair.error_mm(np.eye(4)), abs=2)
 
 

@@ -9,7 +9,7 @@ import torch
 
 from Testing.stored import STORED
 from training.cli import main
-from usreg.weights import read_descriptor
+from usreg.align.weights import read_descriptor
 
 
 @pytest.fixture(autouse=True)

@@ -12,12 +12,12 @@ from training.presets import PRESETS
 from training.thesis.loss import dissimilarity, ncc, penalty
 from training.thesis.recordings import frame_at, moved_copy
 from training.thesis.task import ThesisTask
-from usreg.backend import CPU, to_floats
+from usreg.compute.backend import CPU, to_floats
+from usreg.papers.thesis.alignment import rigid_motion
+from usreg.papers.thesis.patches import cut, place_patches
+from usreg.papers.thesis.scans import PatchSize, filter_volume
 from usreg.simulation import Heart, Scanner, mean_error_mm, probe_movement
 from usreg.simulation.poses import behind_left_atrium
-from usreg.thesis.alignment import rigid_motion
-from usreg.thesis.patches import cut, place_patches
-from usreg.thesis.scans import PatchSize, make_scan
 
 IDENTITY = torch.eye(3, 4)
 
@@ -49,7 +49,7 @@ def test_the_learning_rate_falls_tenfold_every_25_of_60_epochs():
 
 def test_descending_the_loss_finds_the_true_motion():
     pair, size = probe_movement(0, 64, degrees=5, shift_mm=4), PatchSize(16, True)
-    fixed, moving = (make_scan(volume, "bilateral", size, CPU) for volume in (pair.fixed, pair.moving))
+    fixed, moving = (filter_volume(volume, "bilateral", size, CPU) for volume in (pair.fixed, pair.moving))
     patches = place_patches(fixed, moving, size)
     pairs, affines = cut(fixed, moving, patches, patches, 16), IDENTITY.repeat(len(patches), 1, 1).requires_grad_()
     optimiser = torch.optim.Adam([affines], 0.01)

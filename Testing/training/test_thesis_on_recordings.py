@@ -5,10 +5,10 @@ import pytest
 
 import usreg
 from training.thesis.recordings import moved_copy
-from usreg.backend import CPU
-from usreg.inputs import as_ultrasound
+from usreg.compute.backend import CPU
+from usreg.papers.thesis import ThesisEstimator
+from usreg.scan.inputs import as_ultrasound
 from usreg.simulation import mean_error_mm
-from usreg.thesis import thesis_motion
 
 
 @pytest.mark.parametrize("name", ["aortic-root-4d", "mitral-4d"])
@@ -16,7 +16,7 @@ def test_the_shipped_weights_beat_doing_nothing_on_real_echo(real_data, rng, nam
     frames, errors = usreg.read_sequence(real_data / f"echo/{name}.nii.gz").frames, []
     for n in range(12):
         fixed, moving, truth = moved_copy(as_ultrasound(frames[n % len(frames)], name), rng)
-        found = thesis_motion(fixed, moving, "bilateral", None, CPU)
+        found = ThesisEstimator(None, "bilateral", CPU).motion(fixed, moving)
         errors.append([mean_error_mm(fixed, matrix, truth) for matrix in (np.eye(4), found)])
     before, after = np.array(errors).T
     print(f"{name}: {before.mean():.2f} mm before, {after.mean():.2f} after, {(after < before).sum()} of 12 better")

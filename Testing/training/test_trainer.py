@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from Testing.training.line import SETTINGS, Line, run
 from usreg import InputError
-from usreg.backend import CPU, fast_dtype
+from usreg.compute.backend import CPU, fast_dtype
 
 SCRIPT = ["-m", "Testing.training.line"]
 

@@ -6,9 +6,9 @@ from typing import Any
 import slicer
 from slicer.i18n import tr as _
 
-from USVolumeRegistrationLib.frames import addTransform, setParent
-from USVolumeRegistrationLib.request import Request
-from USVolumeRegistrationLib.volumes import addVolume
+from USVolumeRegistrationLib.scene.frames import addTransform, setParent
+from USVolumeRegistrationLib.scene.request import Request
+from USVolumeRegistrationLib.scene.volumes import addVolume
 
 
 def addExample(example: dict[str, Any]) -> Request:

@@ -9,12 +9,12 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 import usreg
 from USVolumeRegistrationLib import install
-from USVolumeRegistrationLib.change import Change
-from USVolumeRegistrationLib.fusion import checkFusion, fusionArguments, placeFusion
-from USVolumeRegistrationLib.placement import checkOutput, place, placeSequence
-from USVolumeRegistrationLib.request import Request
-from USVolumeRegistrationLib.sequences import frameCount
-from USVolumeRegistrationLib.volumes import framesInProbeFrame
+from USVolumeRegistrationLib.scene.change import Change
+from USVolumeRegistrationLib.scene.fusion import checkFusion, fusionArguments, placeFusion
+from USVolumeRegistrationLib.scene.placement import checkOutput, place, placeSequence
+from USVolumeRegistrationLib.scene.request import Request
+from USVolumeRegistrationLib.scene.sequences import frameCount
+from USVolumeRegistrationLib.scene.volumes import framesInProbeFrame
 
 
 class USVolumeRegistrationLogic(ScriptedLoadableModuleLogic):

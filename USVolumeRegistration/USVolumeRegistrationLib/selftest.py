@@ -7,7 +7,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
 from USVolumeRegistrationLib import install
 from USVolumeRegistrationLib.example import addExample
 from USVolumeRegistrationLib.logic import USVolumeRegistrationLogic
-from USVolumeRegistrationLib.volumes import voxelToWorld
+from USVolumeRegistrationLib.scene.volumes import voxelToWorld
 
 TOLERANCE_MM = 1.0
 
@@ -22,7 +22,7 @@ class USVolumeRegistrationTest(ScriptedLoadableModuleTest):
 
     def test_fusionSurvivesProbeMovement(self) -> None:
         install.ensure()
-        from USVolumeRegistrationLib import jobs
+        from USVolumeRegistrationLib.process import jobs
 
         self.delayDisplay("Simulating a fused CT and a probe movement")
         example = jobs.example()

@@ -12,11 +12,11 @@ if TYPE_CHECKING:
     from usreg.errors import InputError as InputError
     from usreg.files import read_sequence as read_sequence
     from usreg.files import read_volume as read_volume
-    from usreg.filters import bilateral as bilateral
-    from usreg.filters import nlm as nlm
-    from usreg.filters import preprocess as preprocess
     from usreg.registration import register as register
     from usreg.result import Registration as Registration
+    from usreg.scan.filters import bilateral as bilateral
+    from usreg.scan.filters import nlm as nlm
+    from usreg.scan.filters import preprocess as preprocess
     from usreg.tracking.phases import cardiac_phases as cardiac_phases
     from usreg.tracking.tracker import Tracker as Tracker
     from usreg.volume import Volume as Volume
@@ -28,11 +28,11 @@ _HOMES = {
     "Registration": "result",
     "Tracker": "tracking.tracker",
     "Volume": "volume",
-    "bilateral": "filters",
+    "bilateral": "scan.filters",
     "cardiac_phases": "tracking.phases",
     "locate": "ct.location",
-    "nlm": "filters",
-    "preprocess": "filters",
+    "nlm": "scan.filters",
+    "preprocess": "scan.filters",
     "read_sequence": "files",
     "read_volume": "files",
     "register": "registration",

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import usreg
 from usreg.errors import InputError
 from usreg.files.choices import Choice
-from usreg.inputs import as_ultrasound
+from usreg.registration import register
 from usreg.result import Registration
+from usreg.scan.inputs import as_ultrasound
+from usreg.tracking.phases import cardiac_phases
 from usreg.volume import Volume
 
 
@@ -30,7 +31,7 @@ class Recording:
     @classmethod
     def read(cls, choice: Choice, role: str) -> "Recording":
         sequence = choice.read_sequence()
-        numbers = choice.numbers(sequence)
+        numbers = list(cardiac_phases(sequence, choice.r_wave_times())) if choice.r_waves else choice.numbers(sequence)
         return cls(tuple(as_ultrasound(sequence.frames[n], role) for n in numbers), numbers)
 
     def at(self, position: float) -> Shown:
@@ -71,7 +72,7 @@ class Recordings:
     def register(self, **options: Any) -> Registration:
         """`options` go to `usreg.register`."""
         frames = (range(len(self.fixed.frames)),) * 2 if self.paired else None
-        return usreg.register(self.fixed.frames, self.moving.frames, frames=frames, **options)
+        return register(self.fixed.frames, self.moving.frames, frames=frames, **options)
 
     def at_like_phases(self, result: Registration) -> tuple[Shown, Shown]:
         """A fixed and a moving volume that show `result`."""

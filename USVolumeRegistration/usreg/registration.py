@@ -3,22 +3,32 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os import PathLike
+from typing import TypeAlias
 
 import numpy as np
 import torch
 
-from usreg.backend import run_on
+from usreg.align.estimation import Estimate, Estimator
+from usreg.align.weights import load_descriptor
+from usreg.compute.backend import run_on
 from usreg.errors import InputError
-from usreg.estimation import Estimate, Estimator
-from usreg.inputs import MatrixSource, SequenceSource, VolumeSource, as_frames, as_matrix
 from usreg.options import METHODS, check_filter
+from usreg.papers.thesis import ThesisEstimator
 from usreg.result import Registration
+from usreg.scan.inputs import MatrixSource, SequenceSource, VolumeSource, as_frames, as_mask, as_matrix, as_ultrasound
+from usreg.scan.working_grid import Scan
 from usreg.tracking.loops import combine, register_loops
 from usreg.volume import Volume
-from usreg.weights import load_descriptor
-from usreg.working_grid import Scan
+
+Weights: TypeAlias = str | PathLike[str] | None
+ESTIMATORS: dict[str, Callable[[Weights, str, torch.device], Estimator | ThesisEstimator]] = {
+    "default": lambda weights, filter, device: Estimator(load_descriptor(weights, device), filter, device),
+    "local": lambda _weights, filter, device: Estimator(None, filter, device),
+    "thesis": ThesisEstimator,
+}
+"""How each of `options.METHODS` is made from its weights, the filter and the device."""
 
 
 def register(
@@ -28,7 +38,7 @@ def register(
     method: str = "default",
     filter: str = "bilateral",
     device: str = "auto",
-    weights: str | PathLike[str] | None = None,
+    weights: Weights = None,
     initial: MatrixSource | None = None,
     fixed_mask: VolumeSource | None = None,
     moving_mask: VolumeSource | None = None,
@@ -47,29 +57,25 @@ def register(
     started = time.perf_counter()
     if frames is not None:
         recordings = _chosen(recordings, frames)
-    fixed_scans = [Scan.of(frame, "fixed", fixed_mask) for frame in recordings[0]]
-    moving_scans = [Scan.of(frame, "moving", moving_mask) for frame in recordings[1]]
+    fixed_region, moving_region = as_mask(fixed_mask, "fixed"), as_mask(moving_mask, "moving")
+    fixed_scans = [Scan.of(as_ultrasound(frame, "fixed"), fixed_region) for frame in recordings[0]]
+    moving_scans = [Scan.of(as_ultrasound(frame, "moving"), moving_region) for frame in recordings[1]]
     paired = frames is not None or len(fixed_scans) == len(moving_scans) == 1
-    if method == "thesis" and not paired:
-        raise InputError("the thesis's method does not find the cardiac phase; name the frames to pair")
 
     def job(target: torch.device) -> Estimate:
-        estimator = Estimator(load_descriptor(weights, target) if method == "default" else None, filter, target)
-        if not paired:
-            return register_loops(estimator, fixed_scans, moving_scans, guess)
-
-        def estimate(one: Scan, other: Scan) -> Estimate:
-            if method != "thesis":
-                return estimator.estimate(one, other, guess)
-            from usreg.thesis import thesis_motion
-
-            motion = thesis_motion(one.volume, other.volume.moved(guess), filter, weights, target)
-            return estimator.assess(one, other, motion @ guess, guess)
-
-        return combine(list(map(estimate, fixed_scans, moving_scans)), moving_scans[0])
+        estimator = ESTIMATORS[method](weights, filter, target)
+        if paired:
+            return combine(
+                [estimator.estimate(*scans, guess) for scans in zip(fixed_scans, moving_scans, strict=True)],
+                moving_scans[0],
+            )
+        if not isinstance(estimator, Estimator):
+            raise InputError(f"the {method} method does not find the cardiac phase; name the frames to pair")
+        return register_loops(estimator, fixed_scans, moving_scans, guess)
 
     estimate, where = run_on(device, job)
-    return estimate.report(moving_scans[0], time.perf_counter() - started, where)
+    seconds = time.perf_counter() - started
+    return Registration.of(estimate.moving_to_fixed, estimate.evidence, moving_scans[0].centre, seconds, where)
 
 
 def _chosen(recordings: list[list[Volume]], frames: tuple[Sequence[int], Sequence[int]]) -> list[list[Volume]]:

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from usreg.motions import turn_deg
-from usreg.verdict import Verdict
+from usreg.compute.motions import turn_deg
+from usreg.trust.evidence import Evidence
+from usreg.trust.gate import judge
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
@@ -22,6 +23,8 @@ class Registration:
     trusted: bool
     reason: str
     """Why it is trusted or not, and if not, what to do next."""
+    reason_code: str
+    """A short name for the reason that stays the same between versions, such as "little-overlap"."""
     expected_error_mm: float
     """A bound on the mean error over the fixed sector that holds for nine trusted results in ten."""
     rotation_deg: float
@@ -40,23 +43,18 @@ class Registration:
 
     @classmethod
     def of(
-        cls,
-        matrix: np.ndarray,
-        verdict: Verdict,
-        signs: dict[str, float],
-        centre: np.ndarray,
-        seconds: float,
-        device: str,
+        cls, matrix: np.ndarray, evidence: Evidence, centre: np.ndarray, seconds: float, device: str
     ) -> "Registration":
-        """`centre` is the middle of the sector in the moving volume's world, as a homogeneous point."""
+        """Every result is made here, so each passes the gate. `centre` is the moving sector's, as (x, y, z, 1)."""
+        signs = evidence.signs()
         return cls(
             matrix,
-            *verdict,
+            *judge(evidence),
             rotation_deg=turn_deg(matrix),
             shift_mm=float(np.linalg.norm(matrix @ centre - centre)),
-            overlap=signs["overlap"],
-            similarity_before=signs["similarity_before"],
-            similarity_after=signs["similarity"],
+            overlap=signs.get("overlap", 0.0),
+            similarity_before=signs.get("similarity_before", 0.0),
+            similarity_after=signs.get("similarity", 0.0),
             seconds=seconds,
             device=device,
             signs=signs,
@@ -64,7 +62,7 @@ class Registration:
 
     def to_sitk(self) -> "sitk.Transform":
         """The motion in ITK's convention: a fixed point to its moving point, LPS."""
-        from usreg.itk_bridge import transform_from_matrix
+        from usreg.files.itk_bridge import transform_from_matrix
 
         return transform_from_matrix(self.moving_to_fixed)
 

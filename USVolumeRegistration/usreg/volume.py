@@ -10,6 +10,9 @@ from usreg.errors import InputError
 if TYPE_CHECKING:
     import SimpleITK as sitk
 
+FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""From the engine's RAS to the LPS of ITK and DICOM, and back."""
+
 
 @dataclass(frozen=True, eq=False)
 class Volume:
@@ -46,6 +49,13 @@ class Volume:
         return replace(self, voxel_to_world=world_to_new @ self.voxel_to_world)
 
     def to_sitk(self) -> "sitk.Image":
-        from usreg.itk_bridge import image_from_volume
+        """A copy of the volume, placed in LPS."""
+        import SimpleITK as sitk
 
-        return image_from_volume(self)
+        itk_type = {"b1": "u1", "f2": "f4"}.get(self.voxels.dtype.str[1:], self.voxels.dtype.str[1:])
+        image = sitk.GetImageFromArray(self.voxels.astype(itk_type, copy=False), isVector=False)
+        affine = FLIP @ self.voxel_to_world
+        image.SetSpacing(self.spacing.tolist())
+        image.SetOrigin(affine[:3, 3].tolist())
+        image.SetDirection((affine[:3, :3] / self.spacing).ravel().tolist())
+        return image

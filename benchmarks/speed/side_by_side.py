@@ -18,10 +18,10 @@ from benchmarks.pairs import make_pair
 from benchmarks.peers import run_peer
 from benchmarks.speed.clock import SETTLE_S, seconds, typical
 from benchmarks.speed.inputs import SEED, moved_pair
-from usreg.backend import run_on
+from usreg.compute.backend import run_on
+from usreg.papers.thesis.network import AffineNetwork
 from usreg.simulation import Pair
 from usreg.simulation.procedure import Procedure
-from usreg.thesis.network import AffineNetwork
 
 
 def register(args: Namespace) -> None:

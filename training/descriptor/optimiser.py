@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from usreg.backend import fast_dtype
+from usreg.compute.backend import fast_dtype
 
 
 class Muon(torch.optim.Optimizer):

@@ -9,12 +9,13 @@ from training.descriptor.scenes import Source, make_scenes
 from training.descriptor.task import DescriptorTask
 from training.patients import Patient, Preprocessing, digest
 from training.trainer import Settings, Task
-from usreg import weights, working_grid
-from usreg.backend import CPU, to_floats
-from usreg.grids import blur
-from usreg.inputs import as_ultrasound, spread_evenly
-from usreg.network import DescriptorNetwork
-from usreg.sector import survey
+from usreg.align import weights
+from usreg.align.network import DescriptorNetwork
+from usreg.compute.backend import CPU, to_floats
+from usreg.compute.grids import blur
+from usreg.scan import working_grid
+from usreg.scan.inputs import as_ultrasound, spread_evenly
+from usreg.scan.sector import survey
 from usreg.volume import Volume
 
 SECTOR_VOXELS = 90_000

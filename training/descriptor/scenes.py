@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from usreg import rigid
-from usreg.backend import to_floats
-from usreg.grids import blur, lattice, sample
+from usreg.compute import rigid
+from usreg.compute.backend import to_floats
+from usreg.compute.grids import blur, lattice, sample
 from usreg.simulation import Heart, Scanner
 from usreg.simulation.poses import behind_left_atrium, direction, motion, probe_move
 

@@ -12,14 +12,14 @@ from training.descriptor.optimiser import Muon
 from training.descriptor.scenes import Scenes
 from training.descriptor.views import draw_views
 from training.trainer import Settings, Task
-from usreg import rigid
-from usreg.backend import fast_dtype
-from usreg.grids import lattice, pick, sample
-from usreg.matching import CELL, TEMPERATURE, match
-from usreg.network import WIDEST_SIGMA, DescriptorNetwork, Layer, network_input
-from usreg.pipeline import QUICK, RADIUS, TOLERANCE, Describer, cells_inside
-from usreg.procrustes import robust_poses
-from usreg.weights import PREPROCESSING, serialise
+from usreg.align.matching import CELL, TEMPERATURE, match
+from usreg.align.network import WIDEST_SIGMA, DescriptorNetwork, Layer, network_input
+from usreg.align.pipeline import QUICK, RADIUS, TOLERANCE, Describer, cells_inside
+from usreg.align.procrustes import robust_poses
+from usreg.align.weights import serialise
+from usreg.compute import rigid
+from usreg.compute.backend import fast_dtype
+from usreg.compute.grids import lattice, pick, sample
 
 QUERIES = 160
 KEYS = 3072
@@ -95,8 +95,7 @@ class DescriptorTask(Task):
         for layer in network.modules():
             if isinstance(layer, Layer) and isinstance(layer.norm, nn.BatchNorm3d):
                 layer.conv, layer.norm = fuse_conv_bn_eval(layer.conv, layer.norm), nn.Identity()
-        tensors = {name: tensor.half() for name, tensor in network.state_dict().items()}
-        return serialise(tensors, "descriptor", network.architecture, PREPROCESSING)
+        return serialise(network)
 
 
 def _corners(points: Tensor, side: int) -> tuple[Tensor, Tensor]:

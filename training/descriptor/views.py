@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.nn.functional import interpolate, normalize, pad
 
 from training.descriptor.scenes import Scenes
-from usreg import rigid
-from usreg.grids import blur, lattice, sample
-from usreg.working_grid import RMS_GREY
+from usreg.compute import rigid
+from usreg.compute.grids import blur, lattice, sample
+from usreg.scan.working_grid import RMS_GREY
 
 SIDE = 36
 

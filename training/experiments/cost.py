@@ -15,7 +15,7 @@ from training.experiments.report import markdown
 from training.thesis.loss import dissimilarity
 from training.thesis.recipe import patch_size
 from training.trainer import Settings, make_accelerator
-from usreg.thesis.network import AffineNetwork
+from usreg.papers.thesis.network import AffineNetwork
 
 LONGEST_TIMING_S = 3.0
 

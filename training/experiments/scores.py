@@ -12,8 +12,8 @@ from training.thesis.recordings import Case, known_cases, on_grid_of, recorded_c
 from training.thesis.task import ThesisTask
 from usreg import register
 from usreg.errors import InputError
+from usreg.papers.thesis.alignment import align
 from usreg.simulation import mean_error_mm
-from usreg.thesis.alignment import align
 
 METHODS = ("nothing", "thesis", "default")
 

@@ -12,12 +12,12 @@ from training.patients import Patient, Preprocessing, digest
 from training.slices.marks import public_marks
 from training.slices.task import Pairs, SliceTask
 from training.trainer import Settings, Task
-from usreg.ct import regression
 from usreg.ct.inputs import as_ct
 from usreg.ct.points import read_points
 from usreg.ct.probe import find_probe
 from usreg.ct.slices import on_slice
 from usreg.errors import InputError
+from usreg.papers import dahman
 from usreg.simulation import Heart, Scanner
 from usreg.simulation.chest import Chest
 from usreg.simulation.ct_anatomy import Look
@@ -64,19 +64,19 @@ def _pairs(chest: Chest, name: str, settings: Settings) -> Pairs:
         pair = chest.slice_pair(rng, Scanner.random(rng), size=max(side, 128))
         probe = find_probe(pair.fixed)
         placed = on_slice(probe, pair.moving)
-        images.append(regression.network_input(pair.fixed, probe.to_world, pair.moving, placed, side).half())
-        targets.append(regression.to_parameters(np.linalg.inv(pair.moving_to_fixed @ placed) @ probe.to_world).tolist())
+        images.append(dahman.network_input(pair.fixed, probe.to_world, pair.moving, placed, side).half())
+        targets.append(dahman.to_parameters(np.linalg.inv(pair.moving_to_fixed @ placed) @ probe.to_world).tolist())
     return Pairs(torch.stack(images), torch.tensor(targets))
 
 
-def _first_network(settings: Settings) -> regression.SliceNetwork:
+def _first_network(settings: Settings) -> dahman.SliceNetwork:
     side, source = settings.options["side"], settings.options["imagenet"]
     if settings.start:
-        network = regression.read(Path(settings.start))
+        network = dahman.read(Path(settings.start))
         if network.side != side:
             raise InputError(f"{settings.start}: its input is {network.side} pixels wide, not {side}")
         return network
-    network = regression.SliceNetwork(side)
+    network = dahman.SliceNetwork(side)
     try:
         if source == IMAGENET:
             from huggingface_hub import hf_hub_download

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from training.trainer import Settings, Task
-from usreg.ct import regression
+from usreg.papers import dahman
 
 LANDMARKS = ((-12, 30), (12, 30), (-25, 55), (0, 55), (25, 55), (-35, 75), (0, 80), (35, 75))
 """Eight points of the ultrasound image: mm across the beam, and mm from the apex along it."""
@@ -20,10 +20,10 @@ class Pairs(NamedTuple):
 
 
 class SliceTask(Task):
-    network: regression.SliceNetwork
+    network: dahman.SliceNetwork
     largest_gradient = None
 
-    def __init__(self, network: regression.SliceNetwork, training: Pairs, held_out: Pairs, settings: Settings) -> None:
+    def __init__(self, network: dahman.SliceNetwork, training: Pairs, held_out: Pairs, settings: Settings) -> None:
         self.network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.training, self.held_out, self.settings = training, held_out, settings
 
@@ -50,7 +50,7 @@ class SliceTask(Task):
         }
 
     def weights_file(self) -> bytes:
-        return regression.serialise(self.network)
+        return dahman.serialise(self.network)
 
 
 def _landmarks(motions: Tensor) -> Tensor:

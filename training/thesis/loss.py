@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
-from usreg import rigid
+from usreg.compute import rigid
 
 C, K = 6.0, 2.0
 

@@ -7,18 +7,18 @@ import numpy as np
 import torch
 
 from training.patients import Patient, Preprocessing, digest, split
-from training.thesis.recordings import PHASES, Case, Recording, frame_at, known_cases, recorded_cases, recordings_of
+from training.thesis.recordings import PHASES, Case, Example, frame_at, known_cases, recorded_cases, recordings_of
 from training.thesis.simulated import simulated_frames
 from training.thesis.task import ThesisTask
 from training.trainer import Settings, Task
-from usreg.backend import CPU
+from usreg.compute.backend import CPU
 from usreg.errors import InputError
-from usreg.inputs import as_ultrasound
 from usreg.options import FILTERS
-from usreg.thesis import weights
-from usreg.thesis.network import DENSE_LAYERS, AffineNetwork
-from usreg.thesis.patches import LEAST_VOXELS, place_patches
-from usreg.thesis.scans import PatchSize, make_scan
+from usreg.papers.thesis import weights
+from usreg.papers.thesis.network import DENSE_LAYERS, AffineNetwork
+from usreg.papers.thesis.patches import LEAST_VOXELS, place_patches
+from usreg.papers.thesis.scans import PatchSize, filter_volume
+from usreg.scan.inputs import as_ultrasound
 from usreg.volume import Volume
 
 VOLUME_SIDES = (80, 256)
@@ -120,7 +120,7 @@ def _ease(network: AffineNetwork) -> None:
 def _stored(
     volume: Volume, to_heart: np.ndarray | None, filter: str, size: PatchSize, device: torch.device
 ) -> dict[str, Any]:
-    return Recording(volume, make_scan(volume, filter, size, device), to_heart).stored()
+    return Example(volume, filter_volume(volume, filter, size, device), to_heart).stored()
 
 
 def _holds_patches(case: Case, size: PatchSize) -> bool:

@@ -8,21 +8,21 @@ import numpy as np
 import torch
 
 from training.patients import Patient
-from usreg import rigid
-from usreg.backend import CPU, to_array, to_floats, to_tensor
-from usreg.grids import lattice, sample
-from usreg.sector import fill_sector, survey
+from usreg.compute import rigid
+from usreg.compute.backend import CPU, to_array, to_floats, to_tensor
+from usreg.compute.grids import lattice, sample
+from usreg.papers.thesis.scans import Filtered, PatchSize, filter_volume
+from usreg.scan.sector import fill_sector, survey
 from usreg.simulation.poses import direction, motion
-from usreg.thesis.scans import PatchSize, Scan, make_scan
 from usreg.volume import Volume
 
 PHASES = {"end-diastole": 0.0, "end-systole": 0.38}
 """With their place in a simulated beat."""
 
 
-class Recording(NamedTuple):
+class Example(NamedTuple):
     volume: Volume
-    scan: Scan
+    scan: Filtered
     to_heart: np.ndarray | None
     """Known only in simulation."""
 
@@ -36,18 +36,18 @@ class Recording(NamedTuple):
         }
 
     @classmethod
-    def restored(cls, stored: dict[str, Any], name: str, device: torch.device) -> "Recording":
+    def restored(cls, stored: dict[str, Any], name: str, device: torch.device) -> "Example":
         image, grid_to_world, patch_mm = stored["scan"]
         return cls(
             Volume(to_array(stored["voxels"]), stored["voxel_to_world"], name),
-            Scan(image.to(device), np.array(grid_to_world), patch_mm),
+            Filtered(image.to(device), np.array(grid_to_world), patch_mm),
             None if stored["to_heart"] is None else np.array(stored["to_heart"]),
         )
 
 
 class Case(NamedTuple):
-    fixed: Recording
-    moving: Recording
+    fixed: Example
+    moving: Example
     moving_to_fixed: np.ndarray | None
     """None where the true motion is unknown."""
 
@@ -60,11 +60,11 @@ def frame_at(frames: tuple[Volume, ...], phase: str) -> Volume:
     return frames[int(np.nan_to_num(likeness, nan=1).argmin())]
 
 
-def recordings_of(patient: Patient, device: torch.device) -> list[Recording]:
-    return [Recording.restored(stored, patient.name, device) for stored in patient.recordings]
+def recordings_of(patient: Patient, device: torch.device) -> list[Example]:
+    return [Example.restored(stored, patient.name, device) for stored in patient.recordings]
 
 
-def recorded_cases(recordings: list[Recording]) -> list[Case]:
+def recorded_cases(recordings: list[Example]) -> list[Case]:
     """Each of one patient's recordings with the next."""
     return [
         Case(a, b, None if a.to_heart is None or b.to_heart is None else np.linalg.inv(a.to_heart) @ b.to_heart)
@@ -72,13 +72,13 @@ def recorded_cases(recordings: list[Recording]) -> list[Case]:
     ]
 
 
-def known_cases(recordings: list[Recording], filter: str, size: PatchSize, rng: np.random.Generator) -> list[Case]:
+def known_cases(recordings: list[Example], filter: str, size: PatchSize, rng: np.random.Generator) -> list[Case]:
     """One patient's pairs whose motion is known: the simulator's, or else the first volume and a moved copy."""
     if known := [case for case in recorded_cases(recordings) if case.moving_to_fixed is not None]:
         return known
     *volumes, truth = moved_copy(recordings[0].volume, rng)
     device = recordings[0].scan.image.device
-    fixed, moving = (Recording(volume, make_scan(volume, filter, size, device), None) for volume in volumes)
+    fixed, moving = (Example(volume, filter_volume(volume, filter, size, device), None) for volume in volumes)
     return [Case(fixed, moving, truth)]
 
 

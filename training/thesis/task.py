@@ -7,13 +7,13 @@ from torch import Tensor, nn
 from training.thesis.loss import dissimilarity, penalty
 from training.thesis.recordings import Case
 from training.trainer import Settings, Task
+from usreg.papers.thesis import weights
+from usreg.papers.thesis.alignment import align
+from usreg.papers.thesis.network import AffineNetwork
+from usreg.papers.thesis.patches import cut, place_patches
+from usreg.papers.thesis.scans import PatchSize
 from usreg.simulation import mean_error_mm
 from usreg.simulation.poses import direction, motion
-from usreg.thesis import weights
-from usreg.thesis.alignment import align
-from usreg.thesis.network import AffineNetwork
-from usreg.thesis.patches import cut, place_patches
-from usreg.thesis.scans import PatchSize
 
 EPOCHS = 60
 EPOCHS_AT_ONE_RATE = 25

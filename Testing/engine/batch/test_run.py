@@ -46,7 +46,7 @@ def before_each(monkeypatch):
             names.append(Path(moving[0].name).name)
             return register(fixed, moving, **options)
 
-        monkeypatch.setattr(usreg, "register", watched)
+        monkeypatch.setattr("usreg.recordings.register", watched)
         return names
 
     return watch
@@ -102,7 +102,7 @@ def test_no_stale_result_is_kept(simulated_pair, before_each):
 def test_a_change_to_the_code_is_never_missed(before_each, monkeypatch, tmp_path):
     copy = shutil.copytree(records.PACKAGE, tmp_path / "engine", ignore=shutil.ignore_patterns("*.safetensors"))
     monkeypatch.setattr(records, "PACKAGE", copy)
-    code, original = copy / "verdict.py", (copy / "verdict.py").read_bytes()
+    code, original = copy / "options.py", (copy / "options.py").read_bytes()
     write_list(SAME)
     registered = before_each(lambda: code.write_bytes(original + b"# changed during the run"))
     assert main(BATCH) == 0

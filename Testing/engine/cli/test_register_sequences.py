@@ -7,7 +7,7 @@ from Testing.engine.loops import heartbeat, write_loop
 from usreg import Volume, read_volume
 from usreg.cli import main
 from usreg.files import write_volume
-from usreg.resample import resample
+from usreg.scan.resample import resample
 from usreg.simulation import mean_error_mm
 
 LOOPS = ["beat.seq.nrrd", "turned.seq.nrrd"]

@@ -8,8 +8,8 @@ from PIL import Image, ImageColor
 from Testing.engine.loops import heartbeat, live, write_loop
 from usreg import Volume, read_sequence
 from usreg.cli import main
-from usreg.drawing import AMBER
-from usreg.resample import resample
+from usreg.reports.drawing import AMBER
+from usreg.scan.resample import resample
 from usreg.simulation import mean_error_mm
 
 pytestmark = pytest.mark.usefixtures("loops")

@@ -4,7 +4,7 @@ import torch
 
 import usreg
 from usreg import InputError
-from usreg.ct import regression
+from usreg.papers import dahman
 from usreg.simulation import Pair, Scanner
 from usreg.simulation.poses import motion
 
@@ -44,10 +44,10 @@ def test_refuses_volumes_and_planes_that_cross(slice_pair, chest):
 
 def test_the_networks_answer_is_returned_and_judged(slice_pair, tmp_path):
     """A network that always answers "no motion"."""
-    network = regression.SliceNetwork(32)
+    network = dahman.SliceNetwork(32)
     for parameter in network.head[-1].parameters():
         torch.nn.init.zeros_(parameter)
-    (tmp_path / "still.safetensors").write_bytes(regression.serialise(network))
+    (tmp_path / "still.safetensors").write_bytes(dahman.serialise(network))
     result = usreg.register_slice(slice_pair.fixed, slice_pair.moving, weights=tmp_path / "still.safetensors")
     np.testing.assert_allclose(result.moving_to_fixed, np.eye(4), atol=1e-5)
     assert not result.trusted
@@ -55,4 +55,4 @@ def test_the_networks_answer_is_returned_and_judged(slice_pair, tmp_path):
 
 
 def test_the_encoder_is_resnet18_without_its_classifier():
-    assert sum(parameter.numel() for parameter in regression.resnet18().parameters()) == 11_689_512 - 513_000
+    assert sum(parameter.numel() for parameter in dahman.resnet18().parameters()) == 11_689_512 - 513_000

@@ -6,8 +6,8 @@ import SimpleITK as sitk
 
 from Testing.engine.samples import oblique_volume, rigid
 from usreg import InputError, read_volume
-from usreg.atomic import atomic_write
 from usreg.files import check_outputs, read_transform, write_transform, write_volume
+from usreg.files.atomic import atomic_write
 
 
 @pytest.mark.parametrize("name", ["a.tfm", "a.txt", "a.h5", "a.mat", "Før etter.TFM"])

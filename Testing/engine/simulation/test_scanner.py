@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.impossible import Lathed
-from usreg.backend import to_array
+from usreg.compute.backend import to_array
 from usreg.simulation import Heart, Scanner
 from usreg.simulation.catheter import WithCatheter
 from usreg.simulation.poses import motion, probe_move

@@ -87,12 +87,12 @@ def test_the_gain_and_the_sector_may_change_between_frames(heartbeat):
 
 
 def test_a_modest_fit_is_checked_against_the_mirror_image_before_it_is_followed(monkeypatch):
-    monkeypatch.setattr("usreg.estimation.CLEAR_ODDS", np.inf)
-    monkeypatch.setattr("usreg.verdict.CLEAR_ODDS", np.inf)
+    monkeypatch.setattr("usreg.align.estimation.CLEAR_ODDS", np.inf)
+    monkeypatch.setattr("usreg.trust.rules.CLEAR_ODDS", np.inf)
     beat = Procedure(1, 64, scanner=Scanner(rays=(40, 40, 80))).reference(5)
     tracker = usreg.Tracker(beat)
     first, second = tracker.update(beat[1]), tracker.update(beat[2])
-    assert first.trusted and "mirror_odds" in first.signs
-    assert second.trusted and "mirror_odds" not in second.signs
+    assert first.trusted and first.signs["mirror_margin"] > 0
+    assert second.trusted and second.signs["mirror_margin"] == first.signs["mirror_margin"]
     assert mean_error_mm(beat[0], second.moving_to_fixed, np.eye(4)) < 0.2
     assert not tracker.update(beat[3].moved(np.diag([-1.0, 1, 1, 1]))).trusted

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from usreg.batch.pairs import Pair
+from usreg.batch.pairs import Row
 from usreg.result import Registration
 
 
@@ -10,7 +10,7 @@ from usreg.result import Registration
 class Outcome:
     """A result, or the error that prevented one."""
 
-    pair: Pair
+    pair: Row
     result: Registration | None = None
     error: str = ""
     resumed: bool = False

@@ -15,7 +15,7 @@ _COLUMNS = tuple(role + option for role in _ROLES for option in ("", "_frame", "
 
 
 @dataclass(frozen=True)
-class Pair:
+class Row:
     """One row of the list."""
 
     line: int
@@ -43,7 +43,7 @@ class Pair:
         return f"{label or 'pair'}-{hashlib.sha256(repr(list(self.cells.values())).encode()).hexdigest()[:8]}.tfm"
 
 
-def read_pairs(path: Path) -> list[Pair]:
+def read_pairs(path: Path) -> list[Row]:
     """The rows below the first one that names both a fixed and a moving column."""
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -68,10 +68,10 @@ def _rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
     return [(reader.line_num, cells) for row in reader if any(cells := [cell.strip() for cell in row])]
 
 
-def _pairs(path: Path, header: list[str], rows: list[tuple[int, list[str]]]) -> list[Pair]:
+def _pairs(path: Path, header: list[str], rows: list[tuple[int, list[str]]]) -> list[Row]:
     if twice := [column for column in _COLUMNS if header.count(column) > 1]:
         raise InputError(f"{path}: two columns are called {twice[0]}")
     if not rows:
         raise InputError(f"{path}: it lists no pairs")
     named = ((line, dict(zip(header, cells, strict=False))) for line, cells in rows)
-    return [Pair(line, {column: cells.get(column, "") for column in _COLUMNS}, path.parent) for line, cells in named]
+    return [Row(line, {column: cells.get(column, "") for column in _COLUMNS}, path.parent) for line, cells in named]

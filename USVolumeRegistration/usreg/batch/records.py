@@ -9,7 +9,7 @@ import torch
 from xxhash import xxh3_128
 
 import usreg
-from usreg.atomic import atomic_write
+from usreg.files.atomic import atomic_write
 from usreg.recordings import Recordings
 from usreg.result import Registration
 

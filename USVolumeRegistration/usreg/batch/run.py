@@ -11,16 +11,16 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from usreg.backend import CPU
 from usreg.batch import ranks
 from usreg.batch.outcome import Outcome
-from usreg.batch.pairs import Pair, read_pairs
+from usreg.batch.pairs import Row, read_pairs
 from usreg.batch.records import Records
 from usreg.batch.table import RESULTS, write_results
+from usreg.compute.backend import CPU
 from usreg.errors import InputError
 from usreg.files import check_outputs
 from usreg.recordings import Recordings
-from usreg.weights import load_descriptor
+from usreg.registration import ESTIMATORS
 
 WORKERS = 2
 _READING = Lock()  # ITK's readers keep their errors in global state
@@ -31,7 +31,7 @@ def run_batch(list_path: Path, folder: Path, spacing: str, options: dict[str, An
     pairs = read_pairs(list_path)
     outputs = [folder / name for name in {RESULTS, *(pair.transform_name for pair in pairs)}]
     check_outputs(outputs, [list_path, *(path for pair in pairs for path in pair.paths)])
-    _check_weights(options)
+    ESTIMATORS[options["method"]](options["weights"], options["filter"], CPU)  # bad weights stop the run, not each pair
     records = Records(folder, options)
 
     with ranks.joined(), _workers() as pool:
@@ -44,16 +44,6 @@ def run_batch(list_path: Path, folder: Path, spacing: str, options: dict[str, An
         if ranks.is_first():
             write_results(outcomes, folder / RESULTS)
     return outcomes
-
-
-def _check_weights(options: dict[str, Any]) -> None:
-    """Bad weights stop the run, and do not fail each pair."""
-    if options["method"] == "thesis":
-        from usreg.thesis.weights import SHIPPED, read
-
-        read(options["weights"] or SHIPPED, options["filter"])
-    elif options["method"] == "default":
-        load_descriptor(options["weights"], CPU)
 
 
 @contextmanager
@@ -69,7 +59,7 @@ def _workers() -> Iterator[ThreadPoolExecutor]:
         torch.set_num_threads(threads)
 
 
-def _register(pair: Pair, spacing: str, records: Records, options: dict[str, Any]) -> Outcome:
+def _register(pair: Row, spacing: str, records: Records, options: dict[str, Any]) -> Outcome:
     try:
         with _READING:
             recordings = Recordings.read(pair.choice("fixed", spacing), pair.choice("moving", spacing))

@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
 
     import usreg
     from usreg.files import write_transform, write_volume
-    from usreg.picture import write_picture
+    from usreg.reports.picture import write_picture
     from usreg.simulation import probe_movement
 
     if args.seed < 0:

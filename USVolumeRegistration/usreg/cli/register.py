@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
     from usreg.files import write_volume
     from usreg.files.choices import Choice
     from usreg.recordings import Recordings
-    from usreg.resample import resample
+    from usreg.scan.resample import resample
 
     _check_outputs(args)
     recordings = Recordings.read(
@@ -69,7 +69,7 @@ def run(args: argparse.Namespace) -> int:
             shown = {"fixed_frames_shown": fixed_frames, "moving_frames_shown": moving_frames}
             written["Frames shown"] = f"fixed {_in_words(fixed_frames)}, moving {_in_words(moving_frames)}"
     if args.picture:
-        from usreg.picture import write_picture
+        from usreg.reports.picture import write_picture
 
         write_picture(fixed, moving, result, args.picture)
         written["Picture"] = str(args.picture)

@@ -47,8 +47,8 @@ def run(args: argparse.Namespace) -> int:
     from usreg.files import check_outputs
     from usreg.files.choices import Choice
     from usreg.recordings import Recording
-    from usreg.track_report import write_frames, write_stabilised, write_transforms
-    from usreg.track_report.plot import write_plot
+    from usreg.reports.track import write_frames, write_stabilised, write_transforms
+    from usreg.reports.track_plot import write_plot
 
     paths = {label: args.output / name for label, name in _OUTPUTS.items()}
     stabilised = args.output / _STABILISED

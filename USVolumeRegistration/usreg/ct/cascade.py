@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from usreg import rigid
-from usreg.backend import to_floats
+from usreg.compute import rigid
+from usreg.compute.backend import to_floats
 from usreg.ct import echo_model, search
 from usreg.ct.fit import Level, Materials
 from usreg.ct.probe import Probe
 from usreg.ct.rays import Rays, coarser
 from usreg.ct.reach import Reach
-from usreg.ct.regrid import SMOOTHING, Grid
+from usreg.scan.regrid import SMOOTHING, Grid
 
 BATCH_SAMPLES = 100_000
 OTHER_MM = 10.0

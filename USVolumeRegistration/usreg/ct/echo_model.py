@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from usreg import rigid
-from usreg.backend import constant, to_floats
-from usreg.ct.regrid import Grid
+from usreg.compute import rigid
+from usreg.compute.backend import constant, to_floats
+from usreg.scan.regrid import Grid
 
 RAMPS = ((-200, -700), (20, -60), (75, 170), (170, 320))
 """Hounsfield units over which each material rises from 0 to 1: air, fat, faint contrast and strong contrast."""

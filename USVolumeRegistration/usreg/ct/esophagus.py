@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from usreg.compute.grids import gaussian_rows
 from usreg.errors import InputError
-from usreg.grids import gaussian_rows
 
 STEP_MM = 2.0
 SHORTEST_MM, LONGEST_MM = 10.0, 600.0

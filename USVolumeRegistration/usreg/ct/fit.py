@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from usreg import rigid
-from usreg.backend import constant, to_floats
+from usreg.compute import rigid
+from usreg.compute.backend import constant, to_floats
+from usreg.compute.grids import gaussian_rows
 from usreg.ct import echo_model
 from usreg.ct.rays import Rays
-from usreg.grids import gaussian_rows
 
 NEIGHBOURHOOD = 2.0
 """In multiples of a level's blur: the reach of the local mean. Gain is fitted over half as much again."""
@@ -106,7 +106,7 @@ class Level:
                 glide = MOMENTUM * glide + STRIDE_OUT_OF_PLANE * (twist - within)
                 glide *= (LONGEST_GLIDE * self.sigma_mm * (glide.mT @ self.metric @ glide + 1e-9).rsqrt()).clamp(max=1)
                 twist = within
-            poses = poses @ rigid.from_twist((STRIDE * twist + glide)[..., 0])
+            poses = poses @ rigid.from_twist((STRIDE * twist + glide)[..., 0].nan_to_num_(0, 0, 0))
         return poses, fits
 
     def fit(self, typical: Tensor, poses: Tensor) -> Fit:

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from usreg.compute.limits import check_size
 from usreg.errors import InputError
-from usreg.grey_levels import clean_ultrasound
-from usreg.inputs import (
+from usreg.scan.grey_levels import clean_ultrasound
+from usreg.scan.inputs import (
     MIN_SIDE,
     SequenceSource,
     VolumeSource,
@@ -16,7 +17,6 @@ from usreg.inputs import (
     check_one_grid,
     spread_evenly,
 )
-from usreg.limits import check_size
 from usreg.volume import Volume
 
 LOOP_FRAMES = 16

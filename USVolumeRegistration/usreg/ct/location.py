@@ -11,16 +11,17 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from usreg.backend import fast_dtype, run_on, to_floats
-from usreg.ct import cascade, reach, signs, verdict
+from usreg.compute.backend import fast_dtype, run_on, to_floats
+from usreg.ct import attempts, cascade, reach, signs
 from usreg.ct.esophagus import centre_line
 from usreg.ct.inputs import as_ct_frames, as_echo_frames
 from usreg.ct.probe import find_probe
 from usreg.ct.rays import dense_rays
-from usreg.ct.regrid import regrid
 from usreg.errors import InputError
-from usreg.inputs import MatrixSource, SequenceSource, as_matrix
 from usreg.result import Registration
+from usreg.scan.inputs import MatrixSource, SequenceSource, as_matrix
+from usreg.scan.regrid import regrid
+from usreg.trust.ct import IMAGE_BARS, VOLUME_BARS, Region
 from usreg.volume import Volume
 
 SLACK_MM = 8.0
@@ -66,9 +67,9 @@ def locate(
     if probe.flat and line is not None:  # a plane across the esophagus reaches less far along it
         extent = np.minimum(np.sqrt((1 - line.tangents**2).clip(0)) + 0.5 * abs(line.tangents), 1)[:, None]
     box = (anchors[:, None] + (probe.far_mm * extent + radius) * list(product((-1, 1), repeat=3))).reshape(-1, 3)
-    plan, bars = (cascade.IMAGE, verdict.IMAGE_BARS) if probe.flat else (cascade.VOLUME, verdict.VOLUME_BARS)
+    plan, bars = (cascade.IMAGE, IMAGE_BARS) if probe.flat else (cascade.VOLUME, VOLUME_BARS)
 
-    def job(target: torch.device) -> signs.Finding:
+    def job(target: torch.device) -> signs.Located:
         start, step = to_floats(placed, target), np.radians(plan.search_deg)
         rays_of = lru_cache(1)(lambda number: dense_rays(echoes[number], probe, target))
         grid_of = lru_cache(1)(lambda number: regrid(frames[number], plan.ct_mm, target, box, fast_dtype(target)))
@@ -84,30 +85,28 @@ def locate(
                 poses = scene.candidates(reach.along_esophagus(line, scene.coarse, probe.flat, step), typical)
             return scene.narrow(poses if guess is None else torch.cat([start[None], poses]), typical)
 
-        def measure(index: int, poses: Tensor, typical: Tensor) -> signs.Finding:
+        def measure(index: int, poses: Tensor, typical: Tensor) -> signs.Located:
             scene, (us_frame, ct_frame) = scene_of(index), pairs[index]
             if len(pairs) > 1:
                 parts = poses.split(plan.stages[-1].poses)
                 poses = torch.cat([scene.narrow(part, typical, slice(-1, None)) for part in parts])
-            finding = signs.measure(scene, frames[ct_frame], poses, typical, start)
-            away = np.linalg.norm(anchors - finding.probe_to_ct[:3, 3], axis=1).min()
-            finding.signs["astray_mm"] = float(max(away - radius - SLACK_MM, 0))
-            if len(frames) > 1:
-                finding.signs["ct_frame"] = ct_frame
-            if len(echoes) > 1:
-                finding.signs["us_frame"] = us_frame
-            return finding
+            found = signs.measure(scene, frames[ct_frame], poses, typical, start, bars)
+            away = np.linalg.norm(anchors - found.probe_to_ct[:3, 3], axis=1).min()
+            evidence = found.evidence.adding(Region(float(max(away - radius - SLACK_MM, 0))))
+            evidence = evidence.at(
+                ct_frame=ct_frame if len(frames) > 1 else None, us_frame=us_frame if len(echoes) > 1 else None
+            )
+            return found._replace(evidence=evidence)
 
         searched = sorted({0, round(END_SYSTOLE * len(pairs))})
-        return verdict.first_trusted(
+        return attempts.first_trusted(
             lambda typical: torch.cat([search(scene_of(index), typical) for index in searched]),
             lambda poses, typical: [measure(index, poses, typical) for index in range(len(pairs))],
-            bars,
             target,
         )
 
-    finding, where = run_on(device, job)
-    return verdict.report(probe, finding, bars, started, where)
+    found, where = run_on(device, job)
+    return attempts.report(probe, found, started, where)
 
 
 def _check_inside(anchors: np.ndarray, radius: float, ct: Volume, what: str) -> None:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from usreg.atomic import atomic_write
 from usreg.errors import InputError
-from usreg.itk_bridge import FLIP
+from usreg.files.atomic import atomic_write
+from usreg.volume import FLIP
 
 
 def read_points(path: Path) -> np.ndarray:

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from usreg.backend import to_array, to_tensor
-from usreg.ct.regrid import Grid
+from usreg.compute.backend import to_array, to_tensor
 from usreg.errors import InputError
-from usreg.sector import erode, fill_sector
+from usreg.scan.regrid import Grid
+from usreg.scan.sector import erode, fill_sector
 from usreg.volume import Volume
 
 OUTLINE_POINTS = 600

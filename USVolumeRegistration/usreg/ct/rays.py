@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from usreg.backend import to_floats
+from usreg.compute.backend import to_floats
+from usreg.compute.grids import gaussian_rows
 from usreg.ct.probe import Probe, ray_directions
-from usreg.ct.regrid import Grid, regrid
-from usreg.grids import gaussian_rows
+from usreg.scan.regrid import Grid, regrid
 from usreg.volume import Volume
 
 DENSE_2D, DENSE_3D = (1, 112, 128), (44, 44, 80)

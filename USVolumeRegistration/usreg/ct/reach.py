@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from usreg import rigid
-from usreg.backend import constant, to_floats
+from usreg.compute import rigid
+from usreg.compute.backend import constant, to_floats
+from usreg.compute.grids import lattice
 from usreg.ct.esophagus import CentreLine
-from usreg.ct.regrid import Grid
 from usreg.ct.sphere import directions
-from usreg.grids import lattice
+from usreg.scan.regrid import Grid
 
 OFF_LINE_MM = 7.0
 BEAM_TILT_DEG, PLANE_TILT_DEG = 56.0, 27.0

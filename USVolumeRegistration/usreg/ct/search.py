@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, pad
 
-from usreg import rigid
-from usreg.backend import fast_dtype, to_floats, to_tensor
+from usreg.compute import rigid
+from usreg.compute.backend import fast_dtype, to_floats, to_tensor
+from usreg.compute.grids import gaussian_rows
 from usreg.ct.echo_model import TypicalEcho, typical_mixture
 from usreg.ct.rays import Rays
 from usreg.ct.reach import Reach
-from usreg.ct.regrid import Grid
 from usreg.ct.sphere import directions
-from usreg.grids import gaussian_rows
+from usreg.scan.regrid import Grid
 
 SIGMA_MM = 3.0
 """The blur of both images."""

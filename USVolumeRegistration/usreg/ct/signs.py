@@ -6,10 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from usreg import rigid
-from usreg.backend import to_array
+from usreg.compute import rigid
+from usreg.compute.backend import to_array
+from usreg.compute.motions import nearest_rotation
 from usreg.ct.cascade import Scene
-from usreg.motions import nearest_rotation
+from usreg.trust.ct import LIMIT_MM, Bars, CTFit
+from usreg.trust.evidence import Evidence
 from usreg.volume import Volume
 
 NUDGE_MM = 5.5
@@ -19,12 +21,13 @@ AS_GOOD = 0.02
 """Neighbouring poses that score about this much less than the best are as likely, and the answer is their mean."""
 
 
-class Finding(NamedTuple):
+class Located(NamedTuple):
     probe_to_ct: np.ndarray
-    signs: dict[str, float]
+    score: float
+    evidence: Evidence
 
 
-def measure(scene: Scene, ct: Volume, poses: Tensor, typical: Tensor, start: Tensor) -> Finding:
+def measure(scene: Scene, ct: Volume, poses: Tensor, typical: Tensor, start: Tensor, bars: Bars) -> Located:
     """The signs of the best of the final `poses`. `start` is the pose before any search."""
     level, plan = scene.levels[-1], scene.plan
     fit = level.fit(typical, torch.cat([poses, start[None]]))
@@ -61,4 +64,4 @@ def measure(scene: Scene, ct: Volume, poses: Tensor, typical: Tensor, start: Ten
     to_voxel = np.linalg.inv(ct.voxel_to_world) @ pose
     voxels = scene.probe.tissue @ to_voxel[:3, :3].T + to_voxel[:3, 3]
     values["overlap"] = float(((voxels >= -0.5) & (voxels < np.array(ct.voxels.shape[::-1]) - 0.5)).all(1).mean())
-    return Finding(pose, values)
+    return Located(pose, values["score"], Evidence(CTFit(bars=bars, **values), LIMIT_MM))

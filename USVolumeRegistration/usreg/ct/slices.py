@@ -8,15 +8,18 @@ from os import PathLike
 import numpy as np
 import torch
 
-from usreg.backend import run_on, to_array, to_floats
-from usreg.ct import cascade, reach, regression, signs, verdict
+from usreg.compute.backend import run_on, to_array, to_floats
+from usreg.ct import attempts, cascade, reach, signs
 from usreg.ct.inputs import as_ct, as_echo, as_plane
 from usreg.ct.probe import Probe, find_probe
 from usreg.ct.rays import dense_rays
-from usreg.ct.regrid import regrid
 from usreg.errors import InputError
-from usreg.inputs import VolumeSource, as_volume
+from usreg.papers import dahman
 from usreg.result import Registration
+from usreg.scan.inputs import VolumeSource, as_volume
+from usreg.scan.regrid import regrid
+from usreg.trust.ct import SLICE_BARS
+from usreg.trust.volumes import OtherMethod
 from usreg.volume import Volume
 
 PARALLEL_DEG = 1.0
@@ -35,26 +38,25 @@ def register_slice(
     probe, plan = find_probe(echo), cascade.SLICE
     placed = on_slice(probe, ct)
 
-    def job(target: torch.device) -> signs.Finding:
+    def job(target: torch.device) -> signs.Located:
         scene = cascade.Scene(probe, dense_rays(echo, probe, target), regrid(ct, plan.ct_mm, target), plan)
         start = to_floats(placed, target)
         within = reach.in_plane(start, scene.coarse, np.radians(plan.search_deg))
-        finding = verdict.first_trusted(
+        found = attempts.first_trusted(
             lambda typical: scene.narrow(scene.candidates(within, typical), typical),
-            lambda poses, typical: [signs.measure(scene, ct, poses, typical, start)],
-            verdict.SLICE_BARS,
+            lambda poses, typical: [signs.measure(scene, ct, poses, typical, start, SLICE_BARS)],
             target,
         )
         if weights is None:
-            return finding
-        network = regression.load(weights, target)
-        images = regression.network_input(echo, probe.to_world, ct, placed, network.side).to(target)
-        pose = placed @ regression.to_motion(to_array(network(images[None]))[0])
-        gap = scene.distances(*to_floats(np.stack([pose, finding.probe_to_ct]), target)[:, None])
-        return signs.Finding(pose, finding.signs | {"network_gap_mm": float(gap)})
+            return found
+        network = dahman.load(weights, target)
+        images = dahman.network_input(echo, probe.to_world, ct, placed, network.side).to(target)
+        pose = placed @ dahman.to_motion(to_array(network(images[None]))[0])
+        gap = scene.distances(*to_floats(np.stack([pose, found.probe_to_ct]), target)[:, None])
+        return found._replace(probe_to_ct=pose, evidence=found.evidence.adding(OtherMethod(float(gap))))
 
-    finding, where = run_on(device, job)
-    return verdict.report(probe, finding, verdict.SLICE_BARS, started, where)
+    found, where = run_on(device, job)
+    return attempts.report(probe, found, started, where)
 
 
 def on_slice(probe: Probe, ct: Volume) -> np.ndarray:

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from usreg.backend import constant, to_floats
+from usreg.compute.backend import constant, to_floats
 
 
 class Directions:

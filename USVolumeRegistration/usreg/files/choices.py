@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-import usreg
 from usreg.errors import InputError
 from usreg.files.read import check_frame, read_sequence
 from usreg.files.sequence import Sequence
@@ -26,11 +25,7 @@ class Choice:
         return read_sequence(self.path, self._spacing())
 
     def numbers(self, sequence: Sequence) -> list[int]:
-        """The frames that are chosen, in order: those named, end-diastole and end-systole, or else all."""
-        if self.r_waves and self.frame:
-            raise InputError(f"{self.path}: give frame numbers or R-wave times, not both")
-        if self.r_waves:
-            return list(usreg.cardiac_phases(sequence, self._r_waves()))
+        """The frames that are named, in order, or else all."""
         ranges = self._ranges() or [range(len(sequence.frames))]
         for numbers in ranges:
             check_frame(self.path, numbers[-1], len(sequence.frames))
@@ -50,8 +45,10 @@ class Choice:
         except ValueError:
             raise InputError(f"{self.path}: the spacing must be like 0.7 or 0.7x0.7x0.5, got {self.spacing}") from None
 
-    def _r_waves(self) -> list[float]:
-        """Commas with no decimal point among them may be decimal commas."""
+    def r_wave_times(self) -> list[float]:
+        """In seconds. Commas with no decimal point among them may be decimal commas."""
+        if self.frame:
+            raise InputError(f"{self.path}: give frame numbers or R-wave times, not both")
         wrong = InputError(f"{self.path}: R-wave times are seconds with a point, like 0.1,0.95, got {self.r_waves}")
         if "," in self.r_waves and "." not in self.r_waves:
             raise wrong

@@ -13,11 +13,11 @@ from pydicom import Dataset
 from pydicom.errors import BytesLengthException, InvalidDicomError
 from pydicom.misc import is_dicom
 
+from usreg.compute.limits import check_size
 from usreg.errors import InputError
 from usreg.files import dicom_geometry, dicom_vendors
 from usreg.files.formats import IMAGE_READERS, check_name_for_itk
 from usreg.files.stored import DAMAGED, Stored, grey_from_colour
-from usreg.limits import check_size
 
 # What the two libraries raise when a tag is absent, empty or cut short.
 _FAULTS = (

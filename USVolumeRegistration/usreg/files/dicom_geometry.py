@@ -7,7 +7,7 @@ from pydicom import Dataset
 
 from usreg.errors import InputError
 from usreg.files.dicom_vendors import philips_spacing, physical_deltas
-from usreg.itk_bridge import affine_from_grid
+from usreg.files.itk_bridge import affine_from_grid
 
 _TOLERANCE = 0.1  # of the distance between slices
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
+from usreg.compute.limits import check_size
 from usreg.errors import InputError
 from usreg.files import metaimage, nifti, nrrd
+from usreg.files.itk_bridge import affine_from_image, frames_from_image, is_grey_as_colour
 from usreg.files.sequence import Index
 from usreg.files.stored import DAMAGED, Stored, grey_from_colour
-from usreg.itk_bridge import affine_from_image, frames_from_image, is_grey_as_colour
-from usreg.limits import check_size
 
 
 def read_itk_image(path: Path, image_io: str, name: str) -> Stored:

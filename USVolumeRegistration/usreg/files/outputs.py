@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from os import PathLike
 from pathlib import Path
 
-from usreg.atomic import atomic_write
 from usreg.errors import InputError
+from usreg.files.atomic import atomic_write
 from usreg.files.formats import check_name_for_itk
 
 

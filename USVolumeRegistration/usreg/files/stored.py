@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from usreg.errors import InputError
+from usreg.files.itk_bridge import is_grey_as_colour
 from usreg.files.sequence import Index
-from usreg.itk_bridge import is_grey_as_colour
 
 DAMAGED = "the file is truncated or damaged"
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import isfinite
 from pathlib import Path
 
-from usreg.atomic import atomic_write
+from usreg.files.atomic import atomic_write
 
 
 def write_table(columns: Sequence[str], rows: Iterable[Mapping[str, str | float]], path: Path) -> None:

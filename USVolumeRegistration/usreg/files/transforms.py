@@ -9,8 +9,8 @@ import SimpleITK as sitk
 
 from usreg.errors import InputError
 from usreg.files.formats import TRANSFORMS, require_extension
+from usreg.files.itk_bridge import matrix_from_transform, transform_from_matrix
 from usreg.files.outputs import write_with_itk
-from usreg.itk_bridge import matrix_from_transform, transform_from_matrix
 
 
 def read_transform(path: str | PathLike[str]) -> np.ndarray:

@@ -7,7 +7,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 
-from usreg.atomic import atomic_write
+from usreg.files.atomic import atomic_write
 from usreg.files.sequence import Index
 from usreg.volume import Volume
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from usreg import rigid
-from usreg.backend import to_array, to_floats
-from usreg.grids import lattice
+from usreg.compute import rigid
+from usreg.compute.backend import to_array, to_floats
+from usreg.compute.grids import lattice
 from usreg.simulation.heart import Heart
 from usreg.simulation.poses import behind_left_atrium, probe_move
 from usreg.simulation.scanner import Scanner

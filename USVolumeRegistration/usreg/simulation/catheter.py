@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from usreg.backend import to_floats
+from usreg.compute.backend import to_floats
 from usreg.simulation.heart import distance_to_segment
 from usreg.simulation.tissue import Anatomy, Tissue
 

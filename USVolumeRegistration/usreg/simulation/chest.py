@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from usreg import rigid
-from usreg.backend import CPU, to_array, to_floats
+from usreg.compute import rigid
+from usreg.compute.backend import CPU, to_array, to_floats
+from usreg.compute.grids import blur, lattice
 from usreg.ct.esophagus import centre_line
 from usreg.errors import InputError
-from usreg.grids import blur, lattice
 from usreg.simulation import Pair
 from usreg.simulation.ct_anatomy import CTAnatomy
 from usreg.simulation.heart import Heart

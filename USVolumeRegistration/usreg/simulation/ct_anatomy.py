@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from usreg import rigid
-from usreg.backend import to_floats
-from usreg.ct.regrid import Grid, regrid
-from usreg.grids import sample
+from usreg.compute import rigid
+from usreg.compute.backend import to_floats
+from usreg.compute.grids import sample
+from usreg.scan.regrid import Grid, regrid
 from usreg.simulation.tissue import Tissue
 from usreg.volume import Volume
 

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from usreg.backend import to_floats
-from usreg.grids import sample
+from usreg.compute.backend import to_floats
+from usreg.compute.grids import sample
 from usreg.simulation.tissue import Tissue
 
 # name: (centre, radii, wall)

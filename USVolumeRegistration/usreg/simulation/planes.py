@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from usreg import rigid
-from usreg.backend import CPU, to_array, to_floats
-from usreg.grids import lattice
+from usreg.compute import rigid
+from usreg.compute.backend import CPU, to_array, to_floats
+from usreg.compute.grids import lattice
 from usreg.simulation.ct_anatomy import CTAnatomy
 from usreg.simulation.scanner import Scanner
 from usreg.simulation.tissue import Anatomy

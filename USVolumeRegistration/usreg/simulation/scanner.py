@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from usreg import rigid
-from usreg.backend import CPU, to_array, to_floats
-from usreg.grids import blur, interpolate
+from usreg.compute import rigid
+from usreg.compute.backend import CPU, to_array, to_floats
+from usreg.compute.grids import blur, interpolate
 from usreg.simulation.tissue import Anatomy
 from usreg.volume import Volume
 

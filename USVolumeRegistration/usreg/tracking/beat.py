@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from usreg.estimation import Estimate
-from usreg.verdict import Verdict
-from usreg.working_grid import Scan
+from usreg.align.estimation import Estimate
+from usreg.scan.working_grid import Scan
+from usreg.trust.volumes import OffPhase
 
 WINDOW = 36
 """Frames that hold a whole beat even at 24 volumes a second and 40 beats a minute."""
@@ -26,24 +26,24 @@ class BeatGate:
     def __init__(self, reference: Scan) -> None:
         self._reference = reference
         self._deformations: deque[float] = deque(maxlen=WINDOW)
-        self._known_swings: deque[tuple[np.ndarray, float]] = deque(maxlen=3 * WINDOW)
+        self._known_swings: deque[tuple[np.ndarray, float, float]] = deque(maxlen=3 * WINDOW)
+        """Each with its deformation, and how far the probe drifted in its beat."""
         self._swings: list[tuple[np.ndarray, float]] = []
         self._matched: Estimate | None = None
 
     def is_beating(self, estimate: Estimate) -> bool:
         """The same heart, deformed, soon after a match: a search would find nothing better."""
-        signs = estimate.signs
         recent = self._matched is not None and len(self._swings) < WINDOW
-        return recent and signs["similarity"] > SAME_HEART and signs["deformation"] > RIGID
+        return recent and estimate.fit.similarity > SAME_HEART and estimate.fit.deformation > RIGID
 
     def filter(self, estimate: Estimate) -> Estimate:
-        deformation, reach = estimate.signs["deformation"], 0.35 * self._reference.limit_mm
-        if estimate.signs["similarity"] > SAME_HEART or estimate.verdict.trusted:
+        deformation, reach = estimate.fit.deformation, 0.35 * self._reference.limit_mm
+        if estimate.fit.similarity > SAME_HEART or estimate.verdict.trusted:
             self._deformations.append(deformation)
         low, high = min(self._deformations, default=0), max(self._deformations, default=0)
         if estimate.verdict.trusted and deformation <= max(low + 0.2 * (high - low), RIGID):
-            if self._matched is not None and self._gap(self._swing(estimate), np.eye(4)) < reach:
-                self._known_swings.extend(self._swings)
+            if self._matched is not None and (drift := self._gap(self._swing(estimate), np.eye(4))) < reach:
+                self._known_swings.extend((*swing, drift) for swing in self._swings)
             self._matched, self._swings = estimate, []
             return estimate
 
@@ -51,15 +51,14 @@ class BeatGate:
             return _waiting(estimate) if estimate.verdict.trusted else estimate
         swing = self._swing(estimate)
         self._swings.append((swing, deformation))
-        gaps = [self._gap(swing, known) for known, then in self._known_swings if abs(then - deformation) < 0.12]
-        gap = min(gaps, default=np.inf)
-        if gap > reach:
-            return _waiting(estimate)
-        expected = self._matched.verdict.expected_error_mm + reach + gap
-        verdict = Verdict(
-            True, "The probe is at rest. The pose is that of the last beat at the reference's phase.", expected
-        )
-        return replace(estimate, moving_to_fixed=self._matched.moving_to_fixed.copy(), verdict=verdict)
+        gaps = [
+            self._gap(swing, known) + drift
+            for known, then, drift in self._known_swings
+            if abs(then - deformation) < 0.12
+        ]
+        gap = min(gaps, default=self._reference.limit_mm)
+        evidence = replace(self._matched.evidence, frames=estimate.evidence.frames).adding(OffPhase(gap))
+        return Estimate(self._matched.moving_to_fixed.copy(), evidence)
 
     def _swing(self, estimate: Estimate) -> np.ndarray:
         assert self._matched is not None
@@ -70,5 +69,4 @@ class BeatGate:
 
 
 def _waiting(estimate: Estimate) -> Estimate:
-    reason = "Waiting for the reference's cardiac phase. With a whole heartbeat as reference, every frame can be used."
-    return replace(estimate, verdict=estimate.verdict._replace(trusted=False, reason=reason))
+    return estimate.adding(OffPhase(estimate.evidence.limit_mm))

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from usreg.estimation import Estimate, Estimator
-from usreg.inputs import spread_evenly
-from usreg.motions import nearest_rotation
+from usreg.align.estimation import Estimate, Estimator
+from usreg.compute.motions import nearest_rotation
+from usreg.scan.inputs import spread_evenly
+from usreg.scan.working_grid import Scan
 from usreg.tracking.reference import Reference
-from usreg.verdict import Verdict
-from usreg.working_grid import Scan
+from usreg.trust.volumes import Loop
 
 FRAMES_USED = 6
 SEARCHES = 3
@@ -27,11 +27,8 @@ def register_loops(estimator: Estimator, fixed: Sequence[Scan], moving: Sequence
     reference = Reference(fixed, estimator)
     chosen = spread_evenly(len(moving), FRAMES_USED)
 
-    def numbered(estimate: Estimate, number: int) -> Estimate:
-        return replace(estimate, signs=estimate.signs | {"other_frame": float(number)})
-
     for first in chosen[:: -(-len(chosen) // SEARCHES)]:
-        found = numbered(reference.find(moving[first], guess), first)
+        found = reference.find(moving[first], guess).at(other_frame=first)
         if found.verdict.trusted:
             break
     else:
@@ -39,10 +36,10 @@ def register_loops(estimator: Estimator, fixed: Sequence[Scan], moving: Sequence
     estimates, pose = [found], found.moving_to_fixed
     for number in chosen:
         if number != first:
-            near = reference.follow(moving[number], pose)
-            estimates.append(numbered(near if near.is_near else reference.find(moving[number], pose), number))
+            near = reference.follow(moving[number], pose).adding(*found.mirror)
+            estimates.append((near if near.is_near else reference.find(moving[number], pose)).at(other_frame=number))
     joint = combine(estimates, moving[first])
-    return replace(joint, signs=joint.signs | {"similarity_before": found.signs["similarity_before"]})
+    return joint.with_fit(similarity_before=found.fit.similarity_before)
 
 
 def combine(estimates: Sequence[Estimate], moving: Scan) -> Estimate:
@@ -59,11 +56,4 @@ def combine(estimates: Sequence[Estimate], moving: Scan) -> Estimate:
     matrix[:, 3] += (mean - matrix) @ moving.centre
 
     spread = float(np.sqrt(weights @ [moving.gap_mm(e.moving_to_fixed, matrix) ** 2 for e in trusted]))
-    expected = max(best.verdict.expected_error_mm, spread)
-    if spread > moving.limit_mm:
-        reason = (
-            f"The frames disagree about the motion by {spread:.1f} mm. Record both loops with the probe held still."
-        )
-        return replace(best, verdict=Verdict(False, reason, expected))
-    reason = f"{best.verdict.reason} {len(trusted)} pairs of frames at like cardiac phases agree."
-    return Estimate(matrix, best.signs | {"frame_pairs": float(len(trusted))}, Verdict(True, reason, expected))
+    return Estimate(matrix, best.evidence.adding(Loop(len(trusted), spread)))

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from usreg.backend import CPU, to_array
+from usreg.compute.backend import CPU, to_array
 from usreg.errors import InputError
-from usreg.inputs import SequenceSource, as_frames, as_sequence
-from usreg.working_grid import COVERED, Scan, plan
+from usreg.scan.inputs import SequenceSource, as_frames, as_sequence, as_ultrasound
+from usreg.scan.working_grid import COVERED, Scan, plan
 
 SECTOR_VOXELS = 6_000
 """So coarse that speckle and valves matter less than the walls."""
@@ -32,7 +32,7 @@ def cardiac_phases(sequence: SequenceSource, r_waves: Sequence[float] | None = N
     if r_waves is not None:
         return _from_r_waves(getattr(sequence, "times", None), np.sort(np.asarray(r_waves, float)), frames[0].name)
 
-    scans = [Scan.of(frame, "sequence") for frame in frames]
+    scans = [Scan.of(as_ultrasound(frame, "sequence")) for frame in frames]
     layout = plan([scans[0].volume], [scans[0].sector], SECTOR_VOXELS)
     grids = np.stack([to_array(Scan(scan.volume, scans[0].sector).grid(layout, CPU)) for scan in scans])
     inside = (grids[:, 1] > COVERED).all(0)

@@ -7,18 +7,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from usreg import pipeline, rigid, working_grid
-from usreg.backend import to_array, to_floats, to_tensor
+from usreg.align import pipeline
+from usreg.align.estimation import Estimate, Estimator
+from usreg.align.patches import FLAT, Image, tiles
+from usreg.align.pipeline import PATCH_SIDE, QUICK, Fine
+from usreg.align.refinement import refine, similarity
+from usreg.align.signs import pack, unpack
+from usreg.compute import rigid
+from usreg.compute.backend import to_array, to_floats, to_tensor
+from usreg.compute.grids import lattice
 from usreg.errors import InputError
-from usreg.estimation import Estimate, Estimator
-from usreg.grids import lattice
-from usreg.inputs import check_one_grid
-from usreg.patches import FLAT, Image, tiles
-from usreg.pipeline import PATCH_SIDE, QUICK, Fine
-from usreg.refinement import refine, similarity
-from usreg.signs import pack, unpack
-from usreg.verdict import USUAL_SWAY, is_clear
-from usreg.working_grid import COVERED, Scan
+from usreg.scan import working_grid
+from usreg.scan.inputs import check_one_grid
+from usreg.scan.working_grid import COVERED, Scan
+from usreg.trust.evidence import Evidence, Frames
+from usreg.trust.volumes import USUAL_SWAY, VolumeFit
 
 MOST_FRAMES = 128
 BLENDED_UP_TO = 24
@@ -60,11 +63,11 @@ class Reference:
         # Against another phase even the right pose is loose, so a quick one is judged only once the phase is matched.
         quick, live = self.estimator.attempt([typical, scan], [guess], QUICK), self._prepare(scan)
         found = self._at_its_phase(scan, live, quick)
-        if is_clear(found.signs, found.verdict, typical.limit_mm):
+        if found.is_clear:
             return found
         if (confirmed := self.estimator.confirm(quick, typical, scan, guess)) is not quick:
             found = self._at_its_phase(scan, live, confirmed)
-        return self.estimator.unless_mirrored(found, self.scans[int(found.signs["frame"])], scan)
+        return self.estimator.unless_mirrored(found, self.scans[int(found.evidence.frames.frame or 0)], scan)
 
     def _at_its_phase(self, scan: Scan, live: Fine, found: Estimate) -> Estimate:
         """The pose leans towards the typical frame's phase, so each frame gets its own before they are compared."""
@@ -73,9 +76,8 @@ class Reference:
         frames = self.phases.patches.take(slice(None, None, self.phases_a_frame))
         poses, fits = refine(frames, live.others, start.expand(len(self.scans), 4, 4), 4)
         best = to_array(poses[similarity(fits).argmax()])
-        near = self._follow(live, to_world, best)
-        signs = found.signs | near.signs | {"similarity_before": found.signs["similarity_before"]}
-        return Estimate.judged(near.moving_to_fixed, signs, self.scans[0], self.layout.spacing_mm)
+        near = self._follow(live, to_world, best).adding(*found.evidence.further)
+        return near.with_fit(similarity_before=found.fit.similarity_before)
 
     def follow(self, scan: Scan, guess: np.ndarray) -> Estimate:
         """Refine a pose that is within a few millimetres."""
@@ -93,9 +95,11 @@ class Reference:
             travel, pose = rigid.embed(to_floats(reading.pose - pose), pipeline.RADIUS).norm(), reading.pose
             if travel < SMALL_MOVE and reading.signs["last_step"] < SETTLED:
                 break
-        reading.signs.update(similarity_before=readings[0].signs["similarity_before"], sway=self.sway)
+        reading.signs["similarity_before"] = readings[0].signs["similarity_before"]
+        frames = Frames(frame=float(np.nan_to_num(reading.signs.pop("frame"))))
+        fit = VolumeFit(spacing_mm=self.layout.spacing_mm, sway=self.sway, **reading.signs)
         matrix = self.to_world @ np.linalg.inv(to_world @ reading.pose)
-        return Estimate.judged(matrix, reading.signs, self.scans[0], self.layout.spacing_mm)
+        return Estimate(matrix, Evidence(fit, self.scans[0].limit_mm, frames=frames))
 
     def _measure_sway(self) -> float:
         """How far this heart seems to move for each voxel by which it deforms, from frames an eighth of a beat apart.

@@ -12,14 +12,12 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from usreg.backend import fast_dtype
 from usreg.errors import InputError
-from usreg.network import DescriptorNetwork
 
 Network = TypeVar("Network", bound=nn.Module)
 FORMAT_VERSION = 1
-SHIPPED = Path(__file__).parent / "descriptor.safetensors"
-PREPROCESSING = "contrast, darkened grey, mask"
+FOLDER = Path(__file__).parent
+"""Of the shipped weights."""
 
 
 def serialise(tensors: dict[str, Tensor], network: str, architecture: dict[str, Any], preprocessing: str) -> bytes:
@@ -32,8 +30,8 @@ def serialise(tensors: dict[str, Tensor], network: str, architecture: dict[str, 
     return save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, {"usreg": json.dumps(header)})
 
 
-def read(path: Path, network: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """The tensors and header of a file made for `network`."""
+def read(path: Path, network: str, *preprocessings: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """The tensors and header of a file made for `network`, behind one of the `preprocessings`."""
     if not path.is_file():
         raise InputError(f"{path}: no such weights file")
     try:
@@ -47,6 +45,8 @@ def read(path: Path, network: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
         raise InputError(f"{path}: weights format {version}, but this usreg reads {FORMAT_VERSION}; upgrade usreg")
     if held != network:
         raise InputError(f"{path}: holds the {held} network, but the {network} network is needed")
+    if header.get("preprocessing") not in preprocessings:
+        raise InputError(f"{path}: the weights were trained on another preprocessing than this usreg applies")
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise InputError(f"{path}: the weights are not all finite, so their training diverged")
     return tensors, header
@@ -63,32 +63,14 @@ def restore(path: Path, build: Callable[[], Network], tensors: dict[str, Tensor]
     return network
 
 
-def load(path: str | PathLike[str], reader: Callable[[Path], Network], device: torch.device) -> Network:
-    """The network that `reader` reads, ready to run. It is kept until its file changes."""
+def load(path: str | PathLike[str], reader: Callable[[Path, torch.device], Network], device: torch.device) -> Network:
+    """The network that `reader` puts on `device`, ready to run. It is kept until its file changes."""
     file = Path(path)
     return _ready(file.absolute(), file.stat().st_mtime_ns if file.is_file() else 0, reader, device)
 
 
 @lru_cache(maxsize=4)
-def _ready(path: Path, _modified: int, reader: Callable[[Path], Network], device: torch.device) -> Network:
-    network = reader(path).eval().requires_grad_(False).to(device)
-    if isinstance(network, DescriptorNetwork):
-        network.to(fast_dtype(device), memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
-    return network
-
-
-def read_descriptor(path: Path) -> DescriptorNetwork:
-    tensors, header = read(path, "descriptor")
-    if header.get("preprocessing") != PREPROCESSING:
-        raise InputError(f"{path}: the weights were trained on another preprocessing than this usreg applies")
-
-    def build() -> DescriptorNetwork:
-        if header["architecture"].get("blocks", 0) > len(tensors):
-            raise ValueError("more blocks than tensors")
-        return DescriptorNetwork(**header["architecture"])
-
-    return restore(path, build, tensors)
-
-
-def load_descriptor(path: str | PathLike[str] | None, device: torch.device) -> DescriptorNetwork:
-    return load(path or SHIPPED, read_descriptor, device)
+def _ready(
+    path: Path, _modified: int, reader: Callable[[Path, torch.device], Network], device: torch.device
+) -> Network:
+    return reader(path, device).eval().requires_grad_(False)

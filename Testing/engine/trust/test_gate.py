@@ -1,0 +1,88 @@
+"""For each rule, evidence that breaks that rule alone."""
+
+from dataclasses import replace
+
+import pytest
+
+from usreg.trust import gate
+from usreg.trust.ct import VOLUME_BARS, CTFit, Region
+from usreg.trust.evidence import Evidence, NoEcho
+from usreg.trust.rules import RULES
+from usreg.trust.volumes import Loop, Mirror, OffPhase, OtherMethod, Rivals, VolumeFit, Votes
+
+FIT = VolumeFit(
+    overlap=0.8, similarity=0.9, similarity_before=0.1, spacing_mm=2.0, sway=6.0, agreement=0.9, detail=0.2,
+    fitting_patches=60, misfit=0.3, scatter=0.05, last_step=0.02, disagreement=0.05, deformation=0.0, clarity=0.8,
+    balance=0.6, split=0.0,
+)  # fmt: skip
+CT_FIT = CTFit(0.9, 0.7, 0.1, VOLUME_BARS, score=0.6, near_rival=0.3, far_rival=0.2, scatter=0.05)
+
+
+def volumes(*further, **changes):
+    return Evidence(replace(FIT, **changes), 3.0, further)
+
+
+def in_ct(*further, **changes):
+    return Evidence(replace(CT_FIT, **changes), 5.0, further)
+
+
+def with_odds(odds, *further, **changes):
+    low, high = (replace(FIT, **changes, agreement=value).odds for value in (0, 1))
+    return volumes(*further, **changes, agreement=(odds - low) / (high - low))
+
+
+BROKEN = {
+    "no-echo": Evidence(NoEcho(0, 0, 0, "it is empty"), 3.0),
+    "nothing-in-common": with_odds(-3, similarity=0.1),
+    "mirrored": with_odds(3, Mirror(-1)),
+    "no-fit": with_odds(0, Mirror(1)),
+    "few-matches": volumes(Votes(2)),
+    "little-overlap": volumes(overlap=0.1),
+    "symmetric": volumes(clarity=0.5, balance=0.15, detail=0.8),
+    "split": volumes(split=0.2),
+    "ambiguous": volumes(Rivals(0.02)),
+    "unsettled": volumes(disagreement=2),
+    "probe-moved": volumes(Loop(6, 2.5)),
+    "waiting-for-phase": volumes(OffPhase(1.6)),
+    "network-disagrees": volumes(OtherMethod(1.6)),
+    "mirror-unchecked": with_odds(3),
+    "outside-ct": in_ct(overlap=0.4),
+    "unlike-ct": in_ct(score=0.2, near_rival=0.05, far_rival=0.05),
+    "ambiguous-in-ct": in_ct(near_rival=0.56, far_rival=0.56, scatter=0.01),
+    "weak-view": in_ct(scatter=0.3),
+    "probe-astray": in_ct(Region(1)),
+}
+
+
+def test_every_rule_has_its_own_code_and_a_case():
+    assert sorted(rule.code for rule in RULES) == sorted(BROKEN)
+
+
+@pytest.mark.parametrize("evidence", [volumes(Votes(50), Rivals(0.5)), with_odds(3, Mirror(1)), in_ct(Region(0))])
+def test_good_evidence_is_trusted(evidence):
+    verdict = gate.judge(evidence)
+    assert (verdict.trusted, verdict.reason_code) == (True, "trusted")
+    assert 0 < verdict.expected_error_mm < 0.5 * evidence.limit_mm
+
+
+@pytest.mark.parametrize("code", BROKEN)
+def test_a_broken_rule_is_named(code):
+    verdict = gate.judge(BROKEN[code])
+    assert (verdict.trusted, verdict.reason_code) == (False, code)
+    assert verdict.expected_error_mm >= BROKEN[code].limit_mm
+    assert "{" not in verdict.reason
+
+
+def test_errors_that_are_each_allowed_cannot_add_up_past_the_limit():
+    parts = OffPhase(1.2), OtherMethod(1.2)
+    assert all(gate.judge(volumes(part)).trusted for part in parts)
+    assert gate.judge(volumes(*parts)).reason_code == "loose-fit"
+
+
+@pytest.mark.parametrize(
+    ("make", "name"), [*((volumes, name) for name in FIT.measures()), *((in_ct, name) for name in CT_FIT.measures())]
+)
+def test_a_measurement_that_failed_is_never_trusted(make, name):
+    evidence = make(**{name: float("nan")})
+    assert gate.judge(evidence).reason_code == "not-measured"
+    assert name not in evidence.signs()

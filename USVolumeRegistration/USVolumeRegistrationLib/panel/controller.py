@@ -1,0 +1,143 @@
+"""What the panel's buttons do. It touches no widget."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import slicer
+from slicer.i18n import tr as _
+
+from usreg import InputError, Registration, Volume
+from USVolumeRegistrationLib.example import addExample
+from USVolumeRegistrationLib.panel import views
+from USVolumeRegistrationLib.panel.follower import Follower
+from USVolumeRegistrationLib.panel.preview import Preview
+from USVolumeRegistrationLib.panel.recording import RecordingRun
+from USVolumeRegistrationLib.panel.runner import Runner
+from USVolumeRegistrationLib.panel.status import Status, frameNotes
+from USVolumeRegistrationLib.scene.fusion import fusionArguments
+from USVolumeRegistrationLib.scene.placement import outputMatrix
+from USVolumeRegistrationLib.scene.request import NODE_ROLES, Request
+from USVolumeRegistrationLib.scene.sequences import frameCount
+from USVolumeRegistrationLib.scene.volumes import framesInProbeFrame, volumeFromNode
+
+
+class Controller(Runner):
+    def register(self) -> None:
+        request = self.parameters().request()
+        notes = frameNotes((request.fixed, request.fixedFrames), (request.moving, request.movingFrames))
+        if request.tracksSequence():
+            self._track(request, notes)
+            return
+
+        def arguments() -> dict[str, Any]:
+            self.logic.check(request)
+            return request.arguments()
+
+        def onDone(result: Registration) -> None:
+            apply = partial(self._place, self.logic.apply, request, result)
+            self._offer(result.trusted, apply, partial(Status.ofResult, result, notes))
+
+        self._run(_("Registering…"), request, "register", arguments, onDone)
+
+    def fuse(self) -> None:
+        request = self.parameters().request()
+        notes = frameNotes((request.fixed, request.fixedFrames))
+
+        def onDone(result: Registration) -> None:
+            def apply() -> None:
+                self.logic.applyFusion(request, result)
+                views.showFusion(self.parameters())
+
+            self._offer(result.trusted, apply, partial(Status.ofFusion, result, notes))
+
+        self._run(_("Finding the ultrasound in the CT…"), request, "locate", partial(fusionArguments, request), onDone)
+
+    def follow(self) -> None:
+        if self.busy:
+            return
+        request, output = self.parameters().request(), None
+
+        def onTrusted(result: Registration) -> None:
+            nonlocal output
+            try:
+                if output:
+                    matrix = outputMatrix(request, output, result.moving_to_fixed)
+                    slicer.util.updateTransformMatrixFromArray(output, matrix)
+                else:
+                    output = self._place(self.logic.apply, request, result)
+            except InputError as error:
+                self._fail(str(error))
+
+        self._startTracking(_("Preparing the reference…"), request, lambda: follower.proceed())
+        if self.worker.busy:
+            self.closeFollower()
+            self.follower = follower = Follower(request.moving, self.worker, onTrusted, self._onChanged)
+
+    def stopFollowing(self) -> None:
+        if self.follower and self.follower.active:
+            self.follower.stop()
+            self.activity = _("Stopping…")
+            self._tell(Status(_("Follow is off. The overlay no longer moves with the probe.")))
+
+    def showPreview(self) -> None:
+        request = self.parameters().request()
+
+        def arguments() -> dict[str, Any]:
+            return {"volume": volumeFromNode(request.moving), "filter": request.filter, "device": request.device}
+
+        self._run(_("Filtering…"), request, "preprocess", arguments, self._onPreprocessed)
+
+    def loadExample(self) -> None:
+        self._run(_("Simulating a heart…"), None, "example", dict, self._onExample)
+
+    def undo(self) -> None:
+        self.closePreview()
+        self.closeFollower()
+        self.logic.undo()
+        self._tell(Status(_("The last registration was undone.")))
+
+    def _track(self, request: Request, notes: list[str]) -> None:
+        count = frameCount(request.moving)
+
+        def onProgress(done: int) -> None:
+            self.progress = (done, count)
+            self._onChanged()
+
+        def onDone(results: list[Registration]) -> None:
+            status = Status.ofSequence(results, notes)
+            if any(result.trusted for result in results):
+                self._apply(partial(self._place, self.logic.applySequence, request, results), status)
+            else:
+                self._tell(status)
+
+        run = RecordingRun(framesInProbeFrame(request.moving), self.worker, onProgress, onDone, self._fail)
+        self._startTracking(_("Tracking the sequence…"), request, run.proceed)
+
+    def _startTracking(self, activity: str, request: Request, onStarted: Callable[[], None]) -> None:
+        def arguments() -> dict[str, Any]:
+            self.logic.check(request)
+            return request.trackerArguments()
+
+        self._run(activity, request, "startTracking", arguments, lambda _none: onStarted())
+
+    def _place(self, apply: Callable[..., Any], request: Request, result: object) -> slicer.vtkMRMLTransformNode:
+        output = apply(request, result)
+        self.parameters().choose(output=output)
+        self._subject = replace(request, output=output)
+        views.showMotion(self.parameters())
+        return output
+
+    def _onPreprocessed(self, volume: Volume) -> None:
+        self.preview = Preview(volume)
+        self._onChanged()
+
+    def _onExample(self, example: dict[str, Any]) -> None:
+        request, parameters = addExample(example), self.parameters()
+        parameters.choose(**{role: getattr(request, role) for role in NODE_ROLES})
+        slicer.util.setSliceViewerLayers(foreground=None)  # So that the views are fitted afresh.
+        views.showMotion(parameters)
+        self._subject = parameters.request()
+        details = _("The probe has moved since the CT was fused, so the two no longer line up. Click Register.")
+        self._tell(Status(_("Example loaded"), details))

@@ -1,0 +1,129 @@
+"""Follow: keep the output transform up to date while a volume node's image changes."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from usreg import InputError, Registration
+from USVolumeRegistrationLib.panel.status import BAD, GOOD, Status, motionLine
+from USVolumeRegistrationLib.process.messages import Streamed
+from USVolumeRegistrationLib.process.worker import Worker
+from USVolumeRegistrationLib.scene.volumes import inProbeFrame
+
+STALE_SECONDS = 1.0
+"""A pose from a volume older than this is not live. The slowest scanners send five volumes a second."""
+RATE_SECONDS = 2.0
+TICK_MS = 250
+
+
+class Follower:
+    """Has one volume at the child at a time. Of those that arrive meanwhile, only the newest is sent."""
+
+    def __init__(
+        self,
+        node: slicer.vtkMRMLVolumeNode,
+        worker: Worker,
+        onTrusted: Callable[[Registration], None],
+        onChanged: Callable[[], None],
+    ) -> None:
+        self.node, self._worker, self._onTrusted, self._onChanged = node, worker, onTrusted, onChanged
+        self.active = True
+        self.updates = 0
+        self.latest: Registration | None = None
+        self._trouble = ""
+        """Why the last volume gave no pose."""
+        self._unsent = True
+        self._childTracks = True
+        self._takenAt = 0.0
+        self._times: deque[float] = deque()
+        self._tag = node.AddObserver(node.ImageDataModifiedEvent, self._onFrame)
+        self._soon, self._tick = qt.QTimer(), qt.QTimer()
+        self._soon.setSingleShot(True)
+        self._soon.connect("timeout()", self.proceed)
+        self._tick.connect("timeout()", onChanged)
+        self._tick.start(TICK_MS)
+
+    def proceed(self) -> None:
+        """Give the child its next job, if it is free."""
+        if self._worker.busy or not self._worker.running:
+            return
+        if self.active and self._unsent:
+            self._unsent = False
+            try:
+                arguments = {"volume": Streamed(inProbeFrame(self.node))}
+                self._worker.send("track", arguments, partial(self._onTracked, time.monotonic()))
+            except (InputError, OSError) as error:
+                self._trouble = str(error)
+                self._onChanged()
+        elif not self.active and self._childTracks:
+            self._childTracks = False
+            self._worker.send("stopTracking", {}, lambda _none: self._onChanged())
+
+    def stop(self, failed: bool = False) -> None:
+        """The warning outlasts this, since the volumes may go on arriving under a pose that no longer follows."""
+        self._unsent |= failed or self._worker.busy
+        self.active = False
+        self._tick.stop()
+        self.proceed()
+
+    def close(self) -> None:
+        self.active = self._childTracks = False
+        self._tick.stop()
+        self._soon.stop()
+        self.node.RemoveObserver(self._tag)
+
+    def warning(self) -> str:
+        """For the views. Empty if the overlay belongs to the volume on show."""
+        if not self.active:
+            return _("NOT FOLLOWING") if self._unsent or self._trouble else ""
+        if self._trouble:
+            return _("TRACKING LOST")
+        if not self.latest:
+            return _("NOT FOLLOWING YET")
+        if time.monotonic() - self._takenAt > STALE_SECONDS:
+            return _("NOT LIVE")
+        return ""
+
+    def status(self) -> Status:
+        if self._trouble:
+            return Status(_("Tracking lost. Do not rely on the overlay."), self._trouble, BAD)
+        if not self.latest:
+            return Status(_("Preparing to follow…"))
+        if self.warning():
+            if self._worker.busy or self._unsent:
+                text = _("The computer is not keeping up: the pose is {seconds:.0f} s old.")
+            else:
+                text = _("No new volume has arrived for {seconds:.0f} s. Check the scanner and its connection.")
+            details = text.format(seconds=time.monotonic() - self._takenAt)
+            return Status(_("Not live. Do not rely on the overlay."), details, BAD)
+        span = self._times[-1] - self._times[0]
+        headline = _("Following")
+        if span:
+            headline = _("Following: {rate:.1f} volumes a second").format(rate=(len(self._times) - 1) / span)
+        return Status(headline, motionLine(self.latest), GOOD)
+
+    def _onFrame(self, _node: slicer.vtkMRMLVolumeNode, _event: str) -> None:
+        self._unsent = True
+        if self.active:
+            self._soon.start(0)  # The sender may still be writing the geometry, or signal one volume twice.
+
+    def _onTracked(self, takenAt: float, result: Registration) -> None:
+        if not self.active:
+            self.proceed()
+            return
+        warning = self.warning()
+        self.latest, self._takenAt, self._trouble = result, takenAt, "" if result.trusted else result.reason
+        self.updates += 1
+        self._times.append(time.monotonic())
+        while len(self._times) > 2 and self._times[-1] - self._times[0] > RATE_SECONDS:
+            self._times.popleft()
+        self.proceed()  # First, so that the child works while the scene is updated.
+        if result.trusted:
+            self._onTrusted(result)
+        if self.warning() != warning:  # All else waits for the next tick.
+            self._onChanged()

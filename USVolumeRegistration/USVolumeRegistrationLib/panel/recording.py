@@ -1,0 +1,36 @@
+"""Tracking a recorded sequence in the child, one frame at a time, so that it is never copied whole."""
+
+from collections.abc import Callable, Iterator
+
+from usreg import InputError, Registration, Volume
+from USVolumeRegistrationLib.process.messages import Streamed
+from USVolumeRegistrationLib.process.worker import Worker
+
+
+class RecordingRun:
+    def __init__(
+        self,
+        frames: Iterator[Volume],
+        worker: Worker,
+        onProgress: Callable[[int], None],
+        onDone: Callable[[list[Registration]], None],
+        onError: Callable[[str], None],
+    ) -> None:
+        self._frames, self._worker = frames, worker
+        self._onProgress, self._onDone, self._onError = onProgress, onDone, onError
+        self._results: list[Registration] = []
+
+    def proceed(self) -> None:
+        try:
+            if volume := next(self._frames, None):
+                self._worker.send("track", {"volume": Streamed(volume)}, self._onTracked)
+                self._onProgress(len(self._results))
+            else:
+                self._worker.send("stopTracking", {}, lambda _none: self._onDone(self._results))
+        except (InputError, OSError) as error:
+            text = str(error)
+            self._worker.send("stopTracking", {}, lambda _none: self._onError(text))
+
+    def _onTracked(self, result: Registration) -> None:
+        self._results.append(result)
+        self.proceed()

@@ -1,0 +1,106 @@
+"""What the panel says, in plain words."""
+
+from dataclasses import dataclass
+from itertools import groupby
+
+import slicer
+from slicer.i18n import tr as _
+
+from usreg import Registration
+from USVolumeRegistrationLib.scene.sequences import Playback, frameCount
+
+GOOD, DOUBT, BAD, NEUTRAL = "#1b7837", "#a85d00", "#b2182b", "#555f69"
+MOST_RUNS = 12
+
+
+@dataclass(frozen=True)
+class Status:
+    headline: str
+    details: str = ""
+    colour: str = NEUTRAL
+
+    @classmethod
+    def ofError(cls, text: str) -> "Status":
+        return cls(_("That did not work"), text, BAD)
+
+    @classmethod
+    def ofResult(cls, result: Registration, notes: list[str], applied: bool) -> "Status":
+        overlap = _("The volumes overlap by {overlap:.0%}.").format(overlap=result.overlap)
+        return cls._ofVerdict(result, [motionLine(result), overlap], notes, applied)
+
+    @classmethod
+    def ofFusion(cls, result: Registration, notes: list[str], applied: bool) -> "Status":
+        if "ct_frame" in result.signs:
+            notes = [*notes, _("Frame {frame:.0f} of the CT fits best.").format(frame=result.signs["ct_frame"] + 1)]
+        if "us_frame" in result.signs:
+            text = _("Frame {frame:.0f} of the ultrasound fits best. Check the overlay on that frame.")
+            notes = [*notes, text.format(frame=result.signs["us_frame"] + 1)]
+        overlap = _("The CT covers {overlap:.0%} of the sector.").format(overlap=result.overlap)
+        return cls._ofVerdict(result, [overlap], notes, applied)
+
+    @classmethod
+    def ofSequence(cls, results: list[Registration], notes: list[str]) -> "Status":
+        trusted = [result for result in results if result.trusted]
+        if not trusted:
+            return cls(_("No frame is trusted. Nothing was moved."), "\n".join([results[0].reason, *notes]), BAD)
+        lines = [
+            _("Play the sequence: the overlay moves with the probe."),
+            _errorLine(max(result.expected_error_mm for result in trusted)),
+            _timeLine(sum(result.seconds for result in results), trusted[-1].device),
+            *notes,
+        ]
+        if len(trusted) == len(results):
+            return cls(
+                _("Trusted in all {count} frames, and applied").format(count=len(results)), "\n".join(lines), GOOD
+            )
+        lost = _("Lost frames: {frames}. They hold the last good pose, and the views warn when one is on show.")
+        lines.insert(0, lost.format(frames=_lostRuns(results)))
+        headline = _("Trusted in {trusted} of {count} frames, and applied")
+        return cls(headline.format(trusted=len(trusted), count=len(results)), "\n".join(lines), DOUBT)
+
+    @classmethod
+    def _ofVerdict(cls, result: Registration, lines: list[str], notes: list[str], applied: bool) -> "Status":
+        error = [_errorLine(result.expected_error_mm)] if result.trusted else []
+        details = "\n".join([result.reason, *error, *lines, _timeLine(result.seconds, result.device), *notes])
+        if result.trusted:
+            return cls(_("Trusted, and applied"), details, GOOD)
+        if applied:
+            return cls(_("Not trusted, but applied. Check the overlay."), details, DOUBT)
+        return cls(_("Not trusted. Nothing was moved."), details, BAD)
+
+
+def motionLine(result: Registration) -> str:
+    if result.trusted:
+        text = _("The probe turned {degrees:.1f}° and the view shifted {mm:.1f} mm.")
+    else:
+        text = _("Best guess: a turn of {degrees:.1f}° and a shift of {mm:.1f} mm.")
+    return text.format(degrees=result.rotation_deg, mm=result.shift_mm)
+
+
+def frameNotes(*uses: tuple[slicer.vtkMRMLVolumeNode, str]) -> list[str]:
+    """Say which frames were used of each node that stands for a sequence, given its choice of frames."""
+    notes = []
+    for node, frames in uses:
+        if (count := frameCount(node)) > 1 and (playback := Playback.of(node)):
+            if frames == "shown":
+                text = _('Used frame {frame} of {count} of "{node}". Both images should show the same cardiac phase.')
+            else:
+                text = _('Used the whole of "{node}", {count} frames.')
+            notes.append(text.format(frame=playback.shown() + 1, count=count, node=playback.sequence.GetName()))
+    return notes
+
+
+def _errorLine(mm: float) -> str:
+    return _("Expected error: up to {mm:.1f} mm.").format(mm=mm)
+
+
+def _timeLine(seconds: float, device: str) -> str:
+    return _("Took {seconds:.2f} s on {device}.").format(seconds=seconds, device=device)
+
+
+def _lostRuns(results: list[Registration]) -> str:
+    """Such as "3, 7–9", counted from 1."""
+    groups = groupby(range(1, len(results) + 1), lambda number: results[number - 1].trusted)
+    runs = [list(numbers) for trusted, numbers in groups if not trusted]
+    shown = [f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:MOST_RUNS]]
+    return ", ".join(shown + ["…"] * (len(runs) > MOST_RUNS))

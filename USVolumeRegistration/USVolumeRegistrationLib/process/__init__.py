@@ -1,0 +1,1 @@
+"""The child process in which the engine runs. The child imports this package too, so it imports nothing."""

@@ -1,0 +1,1 @@
+"""Between Slicer's nodes and the engine's volumes and matrices."""

@@ -1,0 +1,106 @@
+"""One registration as the user asks for it: nodes and settings."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import slicer
+from slicer.i18n import tr as _
+
+from usreg import InputError, Volume
+from USVolumeRegistrationLib.scene.frames import localToWorld, probeToWorld, worldToProbe
+from USVolumeRegistrationLib.scene.masks import maskFromNode
+from USVolumeRegistrationLib.scene.sequences import frameCount
+from USVolumeRegistrationLib.scene.volumes import (
+    checkUltrasound,
+    chosenFrames,
+    volumeFromNode,
+)
+
+NODE_ROLES = ("fixed", "moving", "output", "ct", "fixedMask", "movingMask", "esophagus", "plan")
+
+
+@dataclass(frozen=True)
+class Request:
+    fixed: slicer.vtkMRMLVolumeNode
+    moving: slicer.vtkMRMLVolumeNode
+    output: slicer.vtkMRMLLinearTransformNode | None = None
+    """Created if None."""
+    ct: slicer.vtkMRMLVolumeNode | None = None
+    """A CT that is fused with the fixed volume."""
+    ctFollows: bool = False
+    """Move the CT to the moving volume, and not the moving volume to the CT."""
+    fixedMask: slicer.vtkMRMLDisplayableNode | None = None
+    movingMask: slicer.vtkMRMLDisplayableNode | None = None
+    """A segmentation or ROI around the part to use."""
+    filter: str = "bilateral"
+    device: str = "auto"
+    weights: str = ""
+    fromCurrentPosition: bool = False
+    method: str = "default"
+    fixedFrames: str = "all"
+    """Of a sequence: "all", as one heartbeat, or only the one "shown"."""
+    movingFrames: str = "all"
+    """Of a sequence: a pose for "each", one pose for "all", or only the one "shown"."""
+    esophagus: slicer.vtkMRMLDisplayableNode | None = None
+    """Markups or a segmentation on the CT."""
+    segment: str = ""
+    """The ID of the esophagus in that segmentation, where it is not obvious."""
+    plan: slicer.vtkMRMLDisplayableNode | None = None
+    """A path or target on the CT, to show on the ultrasound."""
+
+    def nodes(self) -> list[slicer.vtkMRMLNode]:
+        return [node for role in NODE_ROLES if (node := getattr(self, role))]
+
+    def check(self) -> None:
+        """Raise InputError, saying what to change, if the nodes cannot be registered. Reads no voxels."""
+        if not self.fixed:
+            raise InputError(_("Choose the fixed ultrasound, or load the example."))
+        if not self.moving:
+            raise InputError(_("Choose the moving ultrasound: the volume taken after the probe moved."))
+        if self.fixed is self.moving:
+            raise InputError(_("Choose two different volumes as fixed and moving."))
+        if self.ct in (self.fixed, self.moving):
+            raise InputError(_('"{node}" is chosen both as ultrasound and as CT.').format(node=self.ct.GetName()))
+        if self.ctFollows and not self.ct:
+            raise InputError(_("Choose the CT that is to follow the ultrasound."))
+        checkUltrasound(self.fixed)
+        checkUltrasound(self.moving)
+        for mask in filter(None, (self.fixedMask, self.movingMask)):
+            localToWorld(mask)
+        if self.tracksSequence():
+            self.checkTracking()
+
+    def tracksSequence(self) -> bool:
+        return self.movingFrames == "each" and frameCount(self.moving) > 1
+
+    def checkTracking(self) -> None:
+        """Refuse the settings that the tracker would have to ignore."""
+        if self.method != "default":
+            raise InputError(_("Tracking frame by frame needs the default method. Choose it under Advanced."))
+        if self.movingMask:
+            raise InputError(_("Tracking frame by frame takes no moving mask. Use a fixed mask, under Advanced."))
+
+    def arguments(self) -> dict[str, Any]:
+        """The arguments of `usreg.register`, with each volume and its mask in the frame of its probe."""
+        arguments = self._settings() | {"method": self.method}
+        arguments["fixed"], arguments["fixed_mask"] = _side(self.fixed, self.fixedFrames, self.fixedMask)
+        arguments["moving"], arguments["moving_mask"] = _side(self.moving, self.movingFrames, self.movingMask)
+        if self.fromCurrentPosition:
+            arguments["initial"] = worldToProbe(self.fixed) @ probeToWorld(self.moving)
+        return arguments
+
+    def trackerArguments(self) -> dict[str, Any]:
+        """The arguments of `usreg.Tracker`."""
+        self.checkTracking()
+        reference, mask = _side(self.fixed, self.fixedFrames, self.fixedMask)
+        return self._settings() | {"reference": reference, "mask": mask}
+
+    def _settings(self) -> dict[str, Any]:
+        return {"filter": self.filter, "device": self.device, "weights": self.weights or None}
+
+
+def _side(
+    node: slicer.vtkMRMLVolumeNode, frames: str, mask: slicer.vtkMRMLDisplayableNode | None
+) -> tuple[list[Volume], Volume | None]:
+    volumes = chosenFrames(node, frames)
+    return volumes, maskFromNode(mask, volumeFromNode(node)).moved(worldToProbe(node)) if mask else None

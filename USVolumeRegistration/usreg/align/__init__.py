@@ -1,0 +1,1 @@
+"""The default method: network, matching, Procrustes, and refinement patch by patch."""

@@ -1,0 +1,124 @@
+"""Running the pipeline on two scans, and bringing its answer back to the host and to millimetres."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+import torch
+
+from usreg.align import pipeline
+from usreg.align.network import WIDEST_SIGMA, DescriptorNetwork
+from usreg.align.signs import pack, unpack
+from usreg.compute.backend import to_floats
+from usreg.scan import working_grid
+from usreg.scan.bilateral_grid import SIGMA_DOMAIN_MM
+from usreg.scan.working_grid import Scan
+from usreg.trust.evidence import Evidence, Finding
+from usreg.trust.gate import Verdict, judge
+from usreg.trust.rules import CLEAR_ODDS, LEAST_FIRMNESS
+from usreg.trust.volumes import USUAL_SWAY, Mirror, OtherMethod, Rivals, VolumeFit, Votes
+
+MIRROR = np.diag([-1.0, 1, 1, 1])
+
+
+@dataclass(frozen=True)
+class Estimate:
+    moving_to_fixed: np.ndarray
+    evidence: Evidence
+
+    @property
+    def fit(self) -> VolumeFit:
+        return cast(VolumeFit, self.evidence.fit)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return judge(self.evidence)
+
+    @property
+    def is_sure(self) -> bool:
+        """The right anatomy beyond doubt, however loosely it fits."""
+        return self.fit.odds > CLEAR_ODDS
+
+    @property
+    def is_near(self) -> bool:
+        """A search would find nothing better."""
+        return self.verdict.trusted or self.is_sure
+
+    @property
+    def is_clear(self) -> bool:
+        """So far inside every limit that a more thorough look would change nothing."""
+        return (
+            self.verdict.trusted
+            and self.verdict.expected_error_mm < 0.5 * self.evidence.limit_mm
+            and self.is_sure
+            and self.fit.firmness > 1.6 * LEAST_FIRMNESS
+            and all(found.lead > 0.3 for found in self.evidence.further if isinstance(found, Rivals))
+            and self.fit.last_step < 0.25
+        )
+
+    @property
+    def mirror(self) -> list[Mirror]:
+        """The check against the mirror image, if one was made. It holds for later volumes of the same geometry."""
+        return [found for found in self.evidence.further if isinstance(found, Mirror)]
+
+    def adding(self, *findings: Finding) -> "Estimate":
+        return Estimate(self.moving_to_fixed, self.evidence.adding(*findings))
+
+    def at(self, **frames: float) -> "Estimate":
+        return Estimate(self.moving_to_fixed, self.evidence.at(**frames))
+
+    def with_fit(self, **measures: float) -> "Estimate":
+        return Estimate(self.moving_to_fixed, replace(self.evidence, fit=replace(self.fit, **measures)))
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """Without a network, the search goes no further than refinement can reach from the guess."""
+
+    network: DescriptorNetwork | None
+    filter: str
+    device: torch.device
+
+    def estimate(self, fixed: Scan, moving: Scan, guess: np.ndarray) -> Estimate:
+        """Most pairs are settled by the quick attempt. Only a doubt pays for the thorough one."""
+        fixed, moving = fixed.on(self.device), moving.on(self.device)
+        return self.confirm(self.attempt([fixed, moving], [guess], pipeline.QUICK), fixed, moving, guess)
+
+    def confirm(self, quick: Estimate, fixed: Scan, moving: Scan, guess: np.ndarray) -> Estimate:
+        """The `quick` estimate itself if it is clear, and otherwise a thorough one."""
+        if quick.is_clear:
+            return quick
+        found = self.attempt([fixed, moving], [guess, quick.moving_to_fixed], pipeline.THOROUGH)
+        return self.unless_mirrored(found, fixed, moving)
+
+    def unless_mirrored(self, found: Estimate, fixed: Scan, moving: Scan) -> Estimate:
+        """A pose with modest odds, and no other fault, must also beat the best pose of the mirror image."""
+        if found.verdict.reason_code != "mirror-unchecked":
+            return found
+        mirrored = replace(moving, volume=moving.volume.moved(MIRROR), mask=moving.mask and moving.mask.moved(MIRROR))
+        rival = self.attempt([fixed, mirrored], [np.eye(4)], pipeline.THOROUGH)
+        return found.adding(Mirror(found.fit.odds - rival.fit.odds))
+
+    def assess(self, fixed: Scan, moving: Scan, pose: np.ndarray, guess: np.ndarray) -> Estimate:
+        """Judge another method's `pose`, by its distance from the default method's. It is not moved."""
+        nearby = self.unless_mirrored(self.attempt([fixed, moving], [guess, pose], pipeline.THOROUGH), fixed, moving)
+        at_pose = self.attempt([fixed, moving], [pose], pipeline.QUICK).fit.similarity_before
+        nearby = nearby.adding(OtherMethod(moving.gap_mm(pose, nearby.moving_to_fixed)))
+        return Estimate(pose, nearby.with_fit(similarity=at_pose).evidence)
+
+    def attempt(self, scans: Sequence[Scan], guesses: Sequence[np.ndarray], effort: pipeline.Effort) -> Estimate:
+        layout = working_grid.plan([s.volume for s in scans], [s.sector for s in scans], effort.sector_voxels)
+        fixed_to_world, moving_to_world = (scan.to_world(layout) for scan in scans)
+        grids = torch.stack([scan.grid(layout, self.device) for scan in scans])
+        starts = to_floats(np.linalg.inv(np.array(guesses) @ moving_to_world) @ fixed_to_world, self.device)
+        sigma = max(round(min(SIGMA_DOMAIN_MM / (2 * layout.spacing_mm), WIDEST_SIGMA), 1), 0.1)
+        describer = None if self.network is None else pipeline.Describer(self.network, self.filter, sigma)
+        reading = unpack(pack(*pipeline.search(grids, starts, describer, effort)))
+        matrix = fixed_to_world @ np.linalg.inv(moving_to_world @ reading.pose)
+        further: list[Finding] = [Rivals(reading.signs.pop("lead"))]
+        if describer is not None:
+            further.append(Votes(reading.signs.pop("inliers")))
+        fit = VolumeFit(spacing_mm=layout.spacing_mm, sway=USUAL_SWAY, **reading.signs)
+        return Estimate(matrix, Evidence(fit, scans[0].limit_mm, tuple(further)))

@@ -1,0 +1,1 @@
+"""The device, regular grids and rigid motions. Nothing here knows about ultrasound."""

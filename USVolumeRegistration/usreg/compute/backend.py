@@ -1,0 +1,109 @@
+"""Choosing a device, and moving arrays between numpy and torch.
+
+torch's own numpy bridge is not used: it fails where torch 2.2 meets numpy 2, as in Slicer on macOS.
+"""
+
+import re
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import ParamSpec, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from usreg.compute.arrays import writable_view
+from usreg.errors import InputError
+from usreg.options import DEVICES
+
+P = ParamSpec("P")
+T = TypeVar("T")
+CPU = torch.device("cpu")
+
+DEVICE_FAULTS = re.compile(
+    "out of memory|no kernel image|unable to find an engine|busy or unavailable|driver|launch timed out|ECC error"
+    "|_STATUS_(ALLOC_FAILED|ARCH_MISMATCH|NOT_INITIALIZED|NOT_SUPPORTED)"
+)
+"""What CUDA, cuBLAS and cuDNN say when the card or its driver is at fault. Any other error is a bug, and is raised."""
+
+
+def constant(make: Callable[P, T]) -> Callable[P, T]:
+    """Cache a function of shapes that makes tensors. They are ordinary ones, so that training can use them too."""
+    return lru_cache(maxsize=512)(torch.inference_mode(False)(make))  # type: ignore[return-value]
+
+
+def to_tensor(array: np.ndarray, device: torch.device = CPU) -> Tensor:
+    """The array on `device`. On the CPU the two share memory, so the tensor must not be written to."""
+    array = np.ascontiguousarray(array)
+    if not array.flags.writeable:  # torch warns of a read-only buffer, though nothing here writes to it
+        array = writable_view(array, owner=array)
+    return torch.frombuffer(array.data, dtype=_torch_dtype(array.dtype)).view(array.shape).to(device, non_blocking=True)
+
+
+@cache
+def _torch_dtype(dtype: np.dtype) -> torch.dtype:
+    return getattr(torch, dtype.name)
+
+
+def to_floats(array: np.ndarray, device: torch.device = CPU) -> Tensor:
+    return to_tensor(np.asarray(array, dtype=np.float32), device)
+
+
+def to_array(tensor: Tensor) -> np.ndarray:
+    return np.from_dlpack(tensor.detach().cpu().contiguous())
+
+
+@cache
+def cuda_fault() -> str | None:
+    """Why CUDA cannot be used, or None. A card can be "available" and yet have no kernels in this torch."""
+    if not torch.cuda.is_available():
+        return "no CUDA GPU is available"
+    try:
+        torch.ones(2, device="cuda").sum().item()
+    except RuntimeError:
+        return "this PyTorch cannot run on this GPU"
+    return None
+
+
+@cache
+def fast_dtype(device: torch.device) -> torch.dtype:
+    """bfloat16 where the hardware multiplies it natively; elsewhere it is slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.get_device_capability(device)[0] >= 8
+    else:
+        native = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
+    return torch.bfloat16 if native else torch.float32
+
+
+def _gpu() -> torch.device:
+    return torch.device("cuda", torch.cuda.current_device())
+
+
+@cache
+def _reuse_freed_memory() -> None:
+    """Once glibc has freed a block this large, it keeps smaller ones for reuse (M_MMAP_THRESHOLD in mallopt(3)).
+
+    Otherwise each temporary tensor is paged in afresh, which costs a third of a registration. No page is touched here.
+    """
+    np.empty(31 << 20, np.uint8)
+
+
+def run_on(device: str, job: Callable[[torch.device], T]) -> tuple[T, str]:
+    """Run `job` on the GPU if that is wanted and works, else on the CPU. Also returns where, and why."""
+    if device not in DEVICES:
+        raise InputError(f"device must be one of {', '.join(DEVICES)}, got {device!r}")
+    _reuse_freed_memory()
+    with torch.inference_mode():
+        if device == "cpu" or (device == "auto" and not torch.cuda.is_available()):
+            return job(CPU), "cpu"
+        fault = cuda_fault()
+        if fault is None:
+            try:
+                return job(_gpu()), "cuda"
+            except torch.cuda.OutOfMemoryError:
+                fault = "the GPU ran out of memory"
+            except RuntimeError as error:
+                if not DEVICE_FAULTS.search(str(error)):
+                    raise
+                fault = f"the GPU failed: {str(error).splitlines()[0][:120]}"
+        return job(CPU), f"cpu ({fault})"

@@ -1,0 +1,1 @@
+"""The two published networks, as their authors describe them."""

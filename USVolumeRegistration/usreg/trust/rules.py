@@ -1,0 +1,135 @@
+"""What a trusted result must show. The first rule that fails gives the reason."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from usreg.trust.ct import CTFit, Region
+from usreg.trust.evidence import Evidence, Finding, NoEcho
+from usreg.trust.volumes import Loop, Mirror, OffPhase, OtherMethod, Rivals, VolumeFit, Votes
+
+MOST_ERROR = 0.8
+"""The largest expected error that is trusted, as a share of the largest error that counts as right."""
+LEAST_ODDS = 1.0
+CLEAR_ODDS = 5.0
+"""Below this the mirror image must be tried too: a heart is symmetric enough to half fit its own."""
+LEAST_FIRMNESS = 0.08
+
+
+class Rule(NamedTuple):
+    about: type[Finding]
+    code: str
+    """Users' programs test for it, so it never changes."""
+    holds: Callable[[Any, Evidence], bool]
+    """Of a finding of that kind, and the whole evidence."""
+    advice: str
+    """The finding's fields stand in braces."""
+
+
+_BACK = "Move the probe back towards the reference view."
+_NO_FIT = (
+    "No rigid motion makes the volumes fit. Use the same cardiac phase, or a sequence, and check that both show the "
+    "same part of the same patient."
+)
+
+RULES = (
+    Rule(NoEcho, "no-echo", lambda *_: False, "{cause}"),
+    Rule(
+        VolumeFit,
+        "nothing-in-common",
+        lambda fit, _: fit.odds >= LEAST_ODDS or fit.similarity >= 0.2,
+        f"The volumes show no structure in common. Check the probe's contact and the gain. {_BACK}",
+    ),
+    Rule(
+        Mirror,
+        "mirrored",
+        lambda mirror, _: mirror.mirror_margin >= 0,
+        "One volume fits the other better when mirrored. Check the axis directions in the files' headers.",
+    ),
+    Rule(VolumeFit, "no-fit", lambda fit, _: fit.odds >= LEAST_ODDS, _NO_FIT),
+    Rule(Votes, "few-matches", lambda votes, _: votes.inliers >= 3, _NO_FIT),
+    Rule(
+        VolumeFit,
+        "little-overlap",
+        lambda fit, _: fit.overlap >= 0.15,
+        f"The volumes overlap by only {{overlap:.0%}}. {_BACK}",
+    ),
+    Rule(
+        VolumeFit,
+        "symmetric",
+        lambda fit, _: fit.firmness >= LEAST_FIRMNESS,
+        "What the volumes share could turn or slide and look the same. Bring more of the heart into view.",
+    ),
+    Rule(
+        VolumeFit,
+        "split",
+        lambda fit, _: fit.split <= 0.12,
+        "One part of the volumes fits and another contradicts it. Mask out whatever does not move with the heart.",
+    ),
+    Rule(
+        Rivals,
+        "ambiguous",
+        lambda rivals, _: rivals.lead >= 0.05,
+        f"Two different poses fit about equally well. {_BACK}",
+    ),
+    Rule(
+        VolumeFit,
+        "unsettled",
+        lambda fit, _: fit.disagreement <= 1.6,
+        "The fit changes with the volume that it starts from. Use the same cardiac phase, or a sequence.",
+    ),
+    Rule(
+        Loop,
+        "probe-moved",
+        lambda loop, evidence: loop.spread_mm <= MOST_ERROR * evidence.limit_mm,
+        "The frames disagree about the motion by {spread_mm:.1f} mm. Record both loops with the probe held still.",
+    ),
+    Rule(
+        OffPhase,
+        "waiting-for-phase",
+        lambda frame, evidence: frame.swing_mm <= 0.5 * evidence.limit_mm,
+        "Waiting for the reference's cardiac phase. With a whole heartbeat as reference, every frame can be used.",
+    ),
+    Rule(
+        CTFit,
+        "outside-ct",
+        lambda fit, _: fit.overlap >= 0.5,
+        "The CT covers too little of the sector. Use a CT of the whole heart.",
+    ),
+    Rule(
+        CTFit,
+        "unlike-ct",
+        lambda fit, _: fit.score >= fit.bars.score,
+        "The ultrasound does not look like the CT in any pose tried. "
+        "Check the patient, the spacing, and the esophagus or first placement.",
+    ),
+    Rule(
+        CTFit,
+        "ambiguous-in-ct",
+        lambda fit, _: fit.lead >= fit.bars.lead,
+        "Another pose fits almost as well. Take a deeper or wider view, with more of the heart in it.",
+    ),
+    Rule(
+        CTFit,
+        "weak-view",
+        lambda fit, _: fit.firmness >= fit.bars.firmness,
+        "The view does not hold the pose firmly. Take one with more walls in it, at the CT's cardiac phase.",
+    ),
+    Rule(
+        Region,
+        "probe-astray",
+        lambda region, _: region.astray_mm <= 0,
+        "The best pose puts the probe far from where it was said to be. Check the esophagus or first placement.",
+    ),
+    Rule(
+        OtherMethod,
+        "network-disagrees",
+        lambda other, evidence: other.network_gap_mm <= 0.5 * evidence.limit_mm,
+        "The network's pose is {network_gap_mm:.1f} mm from the best fit. Use the default method.",
+    ),
+    Rule(
+        VolumeFit,
+        "mirror-unchecked",
+        lambda fit, evidence: fit.odds > CLEAR_ODDS or any(isinstance(found, Mirror) for found in evidence.further),
+        "The fit is too modest to rule out a mirror image. Bring more of the heart into view.",
+    ),
+)
