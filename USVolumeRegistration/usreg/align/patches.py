@@ -17,6 +17,9 @@ from usreg.scan.working_grid import COVERED
 FLAT = 0.3
 """Added to each point's variance, in grey levels squared, so that a flat patch correlates with nothing."""
 
+_ONES = 0
+"""The row of `Patches.basis` that is 1 inside the sector."""
+
 
 class Image(NamedTuple):
     """(B, 1, D, H, W) grey levels, NaN outside the sector and in a border; a voxel is `step` working voxels wide."""
@@ -95,29 +98,60 @@ def _tiled_points(shape: tuple[int, ...], step: int, side: int, device: torch.de
 
 
 def compare(patches: Patches, image: Image, poses: Tensor) -> Comparison:
-    """Compare each patch with `image` where the (B, 4, 4) poses put it."""
+    """Compare each patch with `image` where the (B, 4, 4) poses put it.
+
+    Over a patch's shared points, let f be its grey levels and g those of `image`, each less its mean. Let J be the
+    derivatives of f by a twist, less whatever a change of offset or gain explains. Then the correlation is
+    f·g / (|f| |g|), the gradient is Jᵀg / (|f| |g|), and the Hessian is JᵀJ / |f|². `FLAT` pads both lengths.
+    """
     seen = image.at(poses, patches.points.flatten(2)).unflatten(1, patches.points.shape[2:])
-    valid = (seen * 0).add_(patches.basis[:, :, 0]).nan_to_num_(0)[:, :, None]
-    rows = torch.cat([patches.basis.expand(len(poses), -1, -1, -1), seen.nan_to_num(0)[:, :, None]], 2).mul_(valid)
-    sums = rows @ rows.mT
-    count = sums[..., 0, 0]
-    centred = _without_first(sums, count + 1e-6)
-    own, other = (centred[..., i, i].clamp(min=0) + FLAT * count + 1e-3 for i in (0, -1))
+    shared = zero_where_nan(patches.basis[:, :, _ONES], seen)
+    rows = torch.cat([patches.basis.expand(len(poses), -1, -1, -1), seen.nan_to_num(0)[:, :, None]], 2)
+    products = _products(rows.mul_(shared[:, :, None]))  # of 1, f, J and g
+    count = products[..., _ONES, _ONES]
+
+    without_offset = _regress_out_first(products, count + 1e-6)  # of f, J and g
+    own, other = _padded(without_offset[..., 0, 0], count), _padded(without_offset[..., -1, -1], count)
+    without_gain = _regress_out_first(without_offset, own)  # of J and g
     scale = (own * other).rsqrt()
-    rest = _without_first(centred, own)
-    correlation = centred[..., 0, -1] * scale
     return Comparison(
-        count,
-        correlation,
-        rest[..., :6, 6] * scale[..., None],
-        rest[..., :6, :6] / own[..., None, None],
-        rows[:, :, -1] / valid[:, :, 0],
+        shared=count,
+        correlation=without_offset[..., 0, -1] * scale,
+        gradient=without_gain[..., :-1, -1] * scale[..., None],
+        hessian=without_gain[..., :-1, :-1] / own[..., None, None],
+        seen=_nan_where_zero(rows[:, :, -1], shared),
     )
 
 
-def _without_first(sums: Tensor, pivot: Tensor) -> Tensor:
-    """The products of the other rows, once the first row is regressed out of them."""
-    return torch.addcmul(sums[..., 1:, 1:], sums[..., 1:, :1], sums[..., :1, 1:] / pivot[..., None, None], value=-1)
+def zero_where_nan(values: Tensor, marks: Tensor) -> Tensor:
+    """`values.where(~marks.isnan(), 0)`, by way of NaN × 0 = NaN. On a CPU, arithmetic is faster than masks."""
+    return (marks * 0).add_(values).nan_to_num_(0)
+
+
+def _nan_where_zero(masked: Tensor, mask: Tensor) -> Tensor:
+    """`masked.where(mask == 1, nan)` of values that were multiplied by a mask of 0 and 1, by way of 0 / 0 = NaN."""
+    return masked / mask
+
+
+def _products(rows: Tensor) -> Tensor:
+    """(..., k, k): the dot products of (..., k, n) rows. This one pass over the points gives every sum needed."""
+    return rows @ rows.mT
+
+
+def _regress_out_first(products: Tensor, first_squared: Tensor) -> Tensor:
+    """The `_products` of the other rows, once each has lost its projection on the first: a·b - (a·r)(b·r) / r·r.
+
+    `first_squared` is r·r, kept above 0. If r is all ones, this takes off each row's mean. It works on the k² products
+    and does not go back to the n points.
+    """
+    with_first = products[..., 1:, :1]
+    slopes = products[..., :1, 1:] / first_squared[..., None, None]
+    return torch.addcmul(products[..., 1:, 1:], with_first, slopes, value=-1)
+
+
+def _padded(squares: Tensor, count: Tensor) -> Tensor:
+    """A sum of `count` squares with `FLAT` added to each. It is above 0 despite rounding, and for an empty patch."""
+    return squares.clamp(min=0) + FLAT * count + 1e-3
 
 
 def tiles(fields: Tensor, side: int, fill: float = torch.nan) -> Tensor:
