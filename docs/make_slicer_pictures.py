@@ -98,6 +98,7 @@ def fuse(host: Host) -> None:
     ui.fixedSelector.setCurrentNode(add_volume(image, "2D TEE"))
     ui.esophagusSelector.setCurrentNode(add_markups("vtkMRMLMarkupsCurveNode", chest.esophagus, "Esophagus"))
     ui.fusion.collapse(False)
+    ui.samePhaseBox.checked = True
     host.click(ui.fuseButton)
     save_beside_panel(host, [view_picture(host, "Red", "In the plane of the image")], "first-fusion.jpg")
     ui.fusion.collapse(True)

@@ -120,6 +120,9 @@ def test_a_target_planned_on_the_ct_shows_in_the_plane_of_a_2d_image(host, panel
     scene.choose(host, panel, plan=target)
     panel.ui.movesBox.currentIndex = 1
     host.click(panel.ui.fuseButton)
+    assert panel.ui.verdictLabel.text.startswith("Not trusted")
+    panel.ui.samePhaseBox.checked = True
+    host.click(panel.ui.fuseButton)
     assert scene.error_mm() < FUSION_MM
     shown = [*target.GetNthControlPointPositionWorld(0), 1]
     assert np.linalg.norm(shown - in_image) < FUSION_MM
@@ -127,6 +130,21 @@ def test_a_target_planned_on_the_ct_shows_in_the_plane_of_a_2d_image(host, panel
     corners = scene.pair.fixed.voxel_to_world @ np.c_[np.diag(size - 1), np.ones(3)].T
     assert abs(np.linalg.solve(red_to_world, corners)[2]).max() < 0.01
     assert target.GetDisplayNode().GetVisibility() and target.GetDisplayNode().GetSliceProjection()
+
+
+def test_the_statement_of_one_phase_is_saved_with_the_scene_and_lapses_with_another_image(host, panel, tmp_path):
+    Scene(flat=True).choose(host, panel)
+    panel.ui.samePhaseBox.checked = True
+    assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "case.mrb"))
+    slicer.mrmlScene.Clear(0)
+    host.qapp.processEvents()
+    assert not panel.ui.samePhaseBox.checked
+    assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "case.mrb"), True)
+    host.qapp.processEvents()
+    assert panel.ui.samePhaseBox.checked
+    panel.ui.fixedSelector.setCurrentNode(add_volume(view(flat=True).fixed, "another"))
+    host.qapp.processEvents()
+    assert not panel.ui.samePhaseBox.checked
 
 
 def test_a_ct_that_does_not_fit_changes_nothing_until_it_is_applied_anyway(host, panel):

@@ -52,8 +52,8 @@ def _register(fixed: str = "fixed.nrrd", moving: str = "moving.nrrd", **options:
 def _locate(image: str) -> Feature:
     return Feature(
         _call("locate", image, "ct.nrrd"),
-        f"locate {image} ct.nrrd --esophagus esophagus.mrk.json -o OUT/ct.tfm",
-        Click("fuse", {"fixed": image, "ct": "ct.nrrd", "esophagus": "esophagus.mrk.json"}, {}),
+        f"locate {image} ct.nrrd --esophagus esophagus.mrk.json --same-phase -o OUT/ct.tfm",
+        Click("fuse", {"fixed": image, "ct": "ct.nrrd", "esophagus": "esophagus.mrk.json"}, {"samePhase": "True"}),
     )
 
 
@@ -117,7 +117,9 @@ FEATURES = {
         Click("register", {"fixed": "beat.seq.nrrd", "moving": "live.seq.nrrd"}, {"movingFrames": "each"}),
     ),
     "batch, 24 pairs": Feature(None, "batch pairs.csv -o OUT"),
-    "register_slice": Feature(_call("register_slice", "plane.nrrd", "slice.nrrd"), "locate plane.nrrd slice.nrrd"),
+    "register_slice": Feature(
+        _call("register_slice", "plane.nrrd", "slice.nrrd"), "locate plane.nrrd slice.nrrd --same-phase"
+    ),
     "locate, 2D": _locate("2d.nrrd"),
     "locate, 3D": _locate("3d.nrrd"),
     "simulate": Feature(_simulate, "simulate ct.nrrd --esophagus esophagus.mrk.json --size {size} -o OUT"),

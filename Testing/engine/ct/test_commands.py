@@ -39,11 +39,11 @@ def test_a_loops_frame_is_named_as_in_its_file(folder, volume_view, capsys):
 def test_a_slice_is_registered_and_an_untrusted_result_withheld(folder, slice_pair):
     write_volume(slice_pair.fixed, "us.nrrd")
     write_volume(slice_pair.moving, "slice.nrrd")
-    assert main(["locate", "us.nrrd", "slice.nrrd", "-o", "found.tfm"]) == 0
+    assert main(["locate", "us.nrrd", "slice.nrrd", "--same-phase", "-o", "found.tfm"]) == 0
     assert slice_pair.error_mm(read_transform("found.tfm")) < 1.1
 
     write_volume(usreg.Volume(slice_pair.moving.voxels[:, ::-1], slice_pair.moving.voxel_to_world), "flipped.nrrd")
-    assert main(["locate", "us.nrrd", "flipped.nrrd", "-o", "wrong.tfm"]) == 3
+    assert main(["locate", "us.nrrd", "flipped.nrrd", "--same-phase", "-o", "wrong.tfm"]) == 3
     assert not Path("wrong.tfm").exists()
 
 

@@ -26,7 +26,7 @@ def test_finds_the_pose_whatever_the_headers(view, chest, request):
     header = motion(np.array([-100.0, 20, 50]), np.array([40.0, 90, -20]))
     us, ct = restored(pair.fixed).moved(header), restored(chest.ct).moved(ELSEWHERE)
     points = chest.esophagus[[2, 0, 3, 1]] @ ELSEWHERE[:3, :3].T + ELSEWHERE[:3, 3]
-    result = usreg.locate(us, ct, esophagus=points)
+    result = usreg.locate(us, ct, esophagus=points, same_phase=view == "image_view")
     error = Pair(us, ct, header @ pair.moving_to_fixed @ np.linalg.inv(ELSEWHERE)).error_mm(result.moving_to_fixed)
     assert result.trusted
     assert error < min(2, result.expected_error_mm)
@@ -34,7 +34,8 @@ def test_finds_the_pose_whatever_the_headers(view, chest, request):
 
 @pytest.mark.parametrize("view", ["volume_view", "image_view"])
 def test_another_patient_is_not_trusted(view, stranger, request):
-    assert not usreg.locate(request.getfixturevalue(view).fixed, stranger.ct, esophagus=stranger.esophagus).trusted
+    us = request.getfixturevalue(view).fixed
+    assert not usreg.locate(us, stranger.ct, esophagus=stranger.esophagus, same_phase=True).trusted
 
 
 def test_refines_a_rough_placement_without_an_esophagus(chest, volume_view):
@@ -70,7 +71,7 @@ def test_of_an_ultrasound_loop_the_frame_at_the_cts_phase_is_used(chest, flat):
 def test_a_processor_without_bfloat16_finds_the_pose_too(chest, image_view, monkeypatch):
     for module in ("location", "search"):
         monkeypatch.setattr(f"usreg.ct.{module}.fast_dtype", lambda _: torch.float32)
-    result = usreg.locate(image_view.fixed, chest.ct, esophagus=chest.esophagus)
+    result = usreg.locate(image_view.fixed, chest.ct, esophagus=chest.esophagus, same_phase=True)
     assert result.trusted
     assert image_view.error_mm(result.moving_to_fixed) < 2
 

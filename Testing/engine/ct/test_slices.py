@@ -12,7 +12,7 @@ from usreg.simulation.poses import motion
 def test_registers_within_the_papers_range(chest):
     rng = np.random.default_rng(5)
     pairs = [chest.slice_pair(rng, Scanner.random(rng)) for _ in range(5)]
-    results = [usreg.register_slice(pair.fixed, pair.moving) for pair in pairs]
+    results = [usreg.register_slice(pair.fixed, pair.moving, same_phase=True) for pair in pairs]
     errors = [pair.error_mm(result.moving_to_fixed) for pair, result in zip(pairs, results, strict=True)]
     assert min(pair.error_mm(np.eye(4)) for pair in pairs) > 3
     assert all(result.trusted for result in results)
@@ -32,7 +32,7 @@ def test_an_oblique_plane_and_a_slice_stored_at_another_height(slice_pair):
 
 def test_another_patients_slice_is_not_trusted(slice_pair, stranger):
     other = stranger.slice_pair(np.random.default_rng(2), Scanner())
-    assert not usreg.register_slice(slice_pair.fixed, other.moving).trusted
+    assert not usreg.register_slice(slice_pair.fixed, other.moving, same_phase=True).trusted
 
 
 def test_refuses_volumes_and_planes_that_cross(slice_pair, chest):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from usreg.trust import gate
-from usreg.trust.ct import VOLUME_BARS, CTFit, Region
+from usreg.trust.ct import VOLUME_BARS, CTFit, Phase, Region
 from usreg.trust.evidence import Evidence, NoEcho
 from usreg.trust.rules import RULES
 from usreg.trust.volumes import Loop, Mirror, OffPhase, OtherMethod, Rivals, VolumeFit, Votes
@@ -50,6 +50,7 @@ BROKEN = {
     "unlike-ct": in_ct(score=0.2, near_rival=0.05, far_rival=0.05),
     "ambiguous-in-ct": in_ct(near_rival=0.56, far_rival=0.56, scatter=0.01),
     "weak-view": in_ct(scatter=0.3),
+    "phase-unknown": in_ct(Phase(False)),
     "probe-astray": in_ct(Region(1)),
 }
 

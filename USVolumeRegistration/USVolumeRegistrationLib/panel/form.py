@@ -54,6 +54,7 @@ class Form:
         ui.segmentBox.connect("currentIndexChanged(int)", self._storeSegment)
         ui.weightsEdit.connect("currentPathChanged(QString)", partial(self._store, "weights"))
         ui.fromCurrentPositionBox.connect("toggled(bool)", partial(self._store, "fromCurrentPosition"))
+        ui.samePhaseBox.connect("toggled(bool)", partial(self._store, "samePhase"))
         ui.opacitySlider.connect("valueChanged(int)", partial(self._store, "opacity"))
 
     def show(self) -> None:
@@ -70,6 +71,7 @@ class Form:
         if ui.weightsEdit.currentPath != request.weights:
             ui.weightsEdit.currentPath = request.weights
         ui.fromCurrentPositionBox.checked = request.fromCurrentPosition
+        ui.samePhaseBox.checked = request.samePhase
         ui.opacitySlider.value = parameters.opacity()
         ui.fixedFramesBox.visible = ui.fixedFramesBoxLabel.visible = frameCount(request.fixed) > 1
         ui.movingFramesBox.visible = ui.movingFramesBoxLabel.visible = frameCount(request.moving) > 1

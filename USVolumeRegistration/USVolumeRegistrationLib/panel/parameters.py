@@ -36,6 +36,8 @@ class Parameters:
 
     def choose(self, **nodes: slicer.vtkMRMLNode | None) -> None:
         for role, node in nodes.items():
+            if role in ("fixed", "ct") and node is not self.node.GetNodeReference(role):
+                self.node.SetParameter("samePhase", "False")  # It was said of other images.
             self.node.SetNodeReferenceID(role, node.GetID() if node else None)
 
     def request(self) -> Request:
@@ -50,6 +52,7 @@ class Parameters:
             segment=chooseSegment(self.node.GetNodeReference("esophagus"), self.node.GetParameter("segment")),
             weights=self.node.GetParameter("weights"),
             fromCurrentPosition=self.node.GetParameter("fromCurrentPosition") == "True",
+            samePhase=self.node.GetParameter("samePhase") == "True",
         )
 
     def preselect(self) -> None:

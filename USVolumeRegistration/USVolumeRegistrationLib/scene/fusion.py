@@ -35,7 +35,12 @@ def fusionArguments(request: Request) -> dict[str, Any]:
     checkFusion(request)
     fixed, ct = request.fixed, request.ct
     us = chosenFrames(fixed, request.fixedFrames)
-    arguments = {"us": us, "ct": list(framesInProbeFrame(ct)), "device": request.device}
+    arguments = {
+        "us": us,
+        "ct": list(framesInProbeFrame(ct)),
+        "device": request.device,
+        "same_phase": request.samePhase,
+    }
     if request.esophagus:
         arguments["esophagus"] = (esophagusPoints(request.esophagus, request.segment) @ worldToProbe(ct).T)[:, :3]
     if request.fromCurrentPosition or not request.esophagus:

@@ -47,6 +47,8 @@ class Request:
     """The ID of the esophagus in that segmentation, where it is not obvious."""
     plan: slicer.vtkMRMLDisplayableNode | None = None
     """A path or target on the CT, to show on the ultrasound."""
+    samePhase: bool = False
+    """The user states that the fixed ultrasound and the CT show one cardiac phase."""
 
     def nodes(self) -> list[slicer.vtkMRMLNode]:
         return [node for role in NODE_ROLES if (node := getattr(self, role))]

@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--esophagus", type=Path, metavar="FILE", help="points in CT: .mrk.json, .fcsv or RAS rows")
     parser.add_argument("--initial", type=Path, metavar="FILE", help="a rough placement of CT, as a transform")
     parser.add_argument("--phase", type=float, help="of US, 0 to 1 from the R wave (default: the frame that fits best)")
+    parser.add_argument("--same-phase", action="store_true", help="state that US and CT show one cardiac phase")
     parser.add_argument(
         "--frame", "--frames", metavar="N", default="", help="of US, from 0, such as 4 or 2-11 (default: all)"
     )
@@ -46,12 +47,22 @@ def run(args: argparse.Namespace) -> int:
             raise InputError(f"{args.ct}: a 2D CT must be one slice, with no --esophagus, --initial or --phase")
         if len(us) > 1:
             raise InputError(f"{args.us}: a CT slice takes one ultrasound image; choose it with --frame")
-        result = usreg.register_slice(us[0], ct.frames[0], device=args.device, weights=args.weights)
+        result = usreg.register_slice(
+            us[0], ct.frames[0], same_phase=args.same_phase, device=args.device, weights=args.weights
+        )
     elif args.weights:
         raise InputError(f"{args.ct}: it is a 3D CT, and --weights serves only a CT slice")
     else:
         points = read_points(args.esophagus) if args.esophagus else None
-        result = usreg.locate(us, ct, esophagus=points, initial=args.initial, phase=args.phase, device=args.device)
+        result = usreg.locate(
+            us,
+            ct,
+            esophagus=points,
+            initial=args.initial,
+            phase=args.phase,
+            same_phase=args.same_phase,
+            device=args.device,
+        )
 
     rows = {"CT frame": f"{result.signs['ct_frame']:.0f}"} if "ct_frame" in result.signs else {}
     if "us_frame" in result.signs:

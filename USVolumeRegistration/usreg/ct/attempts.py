@@ -28,7 +28,7 @@ def first_trusted(
         poses.append(search(typical))
         found += examine(torch.cat(poses), typical)
         best = max(found, key=lambda located: located.score)
-        if judge(best.evidence).trusted:
+        if judge(best.evidence).reason_code in ("trusted", "phase-unknown"):
             break
     return best
 

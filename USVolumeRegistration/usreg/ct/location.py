@@ -21,7 +21,7 @@ from usreg.errors import InputError
 from usreg.result import Registration
 from usreg.scan.inputs import MatrixSource, SequenceSource, as_matrix
 from usreg.scan.regrid import regrid
-from usreg.trust.ct import IMAGE_BARS, VOLUME_BARS, Region
+from usreg.trust.ct import IMAGE_BARS, VOLUME_BARS, Phase, Region
 from usreg.volume import Volume
 
 SLACK_MM = 8.0
@@ -36,6 +36,7 @@ def locate(
     esophagus: ArrayLike | None = None,
     initial: MatrixSource | None = None,
     phase: float | None = None,
+    same_phase: bool = False,
     device: str = "auto",
 ) -> Registration:
     """Find the rigid motion that lays `ct` over the 2D or 3D ultrasound `us`, and judge it.
@@ -50,6 +51,7 @@ def locate(
     echoes = as_echo_frames(us)
     frames = as_ct_frames(ct, 0 if phase is None and len(echoes) > 1 else phase)
     pairs = list(product(echoes, range(len(frames))))
+    known = same_phase or len(pairs) > 1 or phase is not None or len(echoes[0].voxels) > 1
     line = None if esophagus is None else centre_line(esophagus)
     guess = None if initial is None else as_matrix(initial)
     started = time.perf_counter()
@@ -92,7 +94,7 @@ def locate(
                 poses = torch.cat([scene.narrow(part, typical, slice(-1, None)) for part in parts])
             found = signs.measure(scene, frames[ct_frame], poses, typical, start, bars)
             away = np.linalg.norm(anchors - found.probe_to_ct[:3, 3], axis=1).min()
-            evidence = found.evidence.adding(Region(float(max(away - radius - SLACK_MM, 0))))
+            evidence = found.evidence.adding(Region(float(max(away - radius - SLACK_MM, 0))), Phase(known))
             evidence = evidence.at(
                 ct_frame=ct_frame if len(frames) > 1 else None, us_frame=us_frame if len(echoes) > 1 else None
             )

@@ -18,7 +18,7 @@ from usreg.papers import dahman
 from usreg.result import Registration
 from usreg.scan.inputs import VolumeSource, as_volume
 from usreg.scan.regrid import regrid
-from usreg.trust.ct import SLICE_BARS
+from usreg.trust.ct import SLICE_BARS, Phase
 from usreg.trust.volumes import OtherMethod
 from usreg.volume import Volume
 
@@ -26,7 +26,12 @@ PARALLEL_DEG = 1.0
 
 
 def register_slice(
-    us: VolumeSource, ct_slice: VolumeSource, *, device: str = "auto", weights: str | PathLike[str] | None = None
+    us: VolumeSource,
+    ct_slice: VolumeSource,
+    *,
+    same_phase: bool = False,
+    device: str = "auto",
+    weights: str | PathLike[str] | None = None,
 ) -> Registration:
     """Find the motion within their plane that lays `ct_slice` over `us`, and judge it.
 
@@ -47,6 +52,7 @@ def register_slice(
             lambda poses, typical: [signs.measure(scene, ct, poses, typical, start, SLICE_BARS)],
             target,
         )
+        found = found._replace(evidence=found.evidence.adding(Phase(same_phase)))
         if weights is None:
             return found
         network = dahman.load(weights, target)

@@ -51,3 +51,10 @@ class Region(Finding):
     """Of the place where the probe was said to be."""
 
     astray_mm: float
+
+
+@dataclass(frozen=True)
+class Phase(Finding):
+    """Whether the ultrasound shows the CT's cardiac phase."""
+
+    known: bool

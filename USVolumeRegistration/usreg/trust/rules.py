@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from usreg.trust.ct import CTFit, Region
+from usreg.trust.ct import CTFit, Phase, Region
 from usreg.trust.evidence import Evidence, Finding, NoEcho
 from usreg.trust.volumes import Loop, Mirror, OffPhase, OtherMethod, Rivals, VolumeFit, Votes
 
@@ -119,6 +119,13 @@ RULES = (
         "probe-astray",
         lambda region, _: region.astray_mm <= 0,
         "The best pose puts the probe far from where it was said to be. Check the esophagus or first placement.",
+    ),
+    Rule(
+        Phase,
+        "phase-unknown",
+        lambda phase, _: phase.known,
+        "The ultrasound may show another cardiac phase than the CT. Give a loop of a whole heartbeat or a gated CT, "
+        "or state that both show the same phase (same_phase, --same-phase, or the check box in Slicer).",
     ),
     Rule(
         OtherMethod,
