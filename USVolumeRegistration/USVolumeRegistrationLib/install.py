@@ -5,7 +5,15 @@ import importlib
 import slicer
 from slicer.i18n import tr as _
 
-REQUIREMENTS = ("pillow>=10.1", "pydicom>=2.4", "safetensors>=0.4", "torch>=2.2", "tqdm>=4.60", "xxhash>=3.0")
+REQUIREMENTS = (
+    "matplotlib>=3.7",
+    "pillow>=10.1",
+    "pydicom>=2.4",
+    "safetensors>=0.4",
+    "torch>=2.2",
+    "tqdm>=4.60",
+    "xxhash>=3.0",
+)
 """Lower bounds only. numpy and SimpleITK are left out, so that pip never replaces Slicer's own builds."""
 
 

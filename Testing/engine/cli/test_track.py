@@ -27,7 +27,7 @@ def matrix(row):
 def amber_share():
     """Of the plot's verdict strip, which is its topmost row that is coloured across."""
     with Image.open("out/track.png") as plot:
-        pixels = np.asarray(plot, dtype=int)
+        pixels = np.asarray(plot.convert("RGB"), dtype=int)
     coloured = np.ptp(pixels, axis=2) > 100
     strip = np.flatnonzero(coloured.mean(1) > 0.85)[2]
     return (pixels[strip, coloured[strip]] == ImageColor.getrgb(AMBER)).all(1).mean()

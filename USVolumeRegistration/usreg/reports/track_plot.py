@@ -1,120 +1,98 @@
 """A plot of the probe's motion and of the verdict over time."""
 
-from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
 
 from usreg.files.atomic import atomic_write
-from usreg.reports.drawing import AMBER, FAINT, PAPER, TEXT, write_line
+from usreg.reports.drawing import AMBER, FAINT, PAPER, TEXT
 from usreg.result import Registration
 
-_SHRINK = 2  # Pillow draws jagged lines, so lengths here are twice those of the file
-_WIDTH, _LEFT, _RIGHT, _HEADING, _LETTER = 2280, 130, 2220, 76, 32
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class _Panel(NamedTuple):
+    field: str
+    title: str
+    colour: str
+    height: float
+    shows_lost: bool = True
+
+
 _PANELS = (
-    ("rotation_deg", "Rotation", "degrees from the reference", "#6cb6ff", 340),
-    ("shift_mm", "Shift", "mm, at the centre of the sector", "#d2a8ff", 340),
-    ("expected_error_mm", "Expected error", "mm", "#c9d1d9", 180),
+    _Panel("rotation_deg", "Rotation from the reference, degrees", "#6cb6ff", 8),
+    _Panel("shift_mm", "Shift at the centre of the sector, mm", "#d2a8ff", 8),
+    # A lost frame's expected error is that of the pose that was rejected, not of the one that is held.
+    _Panel("expected_error_mm", "Expected error, mm", "#c9d1d9", 4.5, shows_lost=False),
 )
-_STRIP, _FOOT = 40, 130
-_PANEL, _GRID, _LOST, _TRUSTED = "#1d2027", "#333843", "#4a3a1f", "#3fb950"
-
-
-@dataclass(frozen=True)
-class _TimeAxis:
-    x: np.ndarray
-    """Of each frame."""
-    edges: np.ndarray
-    """Between the frames, and at both ends."""
-    ticks: list[tuple[float, str]]
-
-    @classmethod
-    def of(cls, times: np.ndarray, smallest_step: float) -> "_TimeAxis":
-        half = float(np.ptp(times)) / max(len(times) - 1, 1) / 2 or 0.5
-        span = times.min() - half, times.max() + half
-        x = np.interp(times, span, (_LEFT, _RIGHT))
-        step = max(_round_step(span[1] - span[0], 12), smallest_step)
-        values = step * np.arange(np.ceil(span[0] / step), np.floor(span[1] / step) + 1)
-        ticks = [(float(np.interp(value, span, (_LEFT, _RIGHT))), f"{value + 0:.10g}") for value in values]
-        return cls(x, np.array([_LEFT, *(x[1:] + x[:-1]) / 2, _RIGHT]), ticks)
+_BACKGROUND, _GRID, _LOST, _TRUSTED = "#1d2027", "#333843", "#4a3a1f", "#3fb950"
+_MOST_DOTS = 100
 
 
 def write_plot(results: list[Registration], times: np.ndarray | None, path: Path) -> None:
     """Against `times` in seconds, or against frame numbers if there are none that rise."""
-    if times is not None and (np.diff(times) > 0).all():
-        axis, label = _TimeAxis.of(times, 0), "Time, s"
-    else:
-        axis, label = _TimeAxis.of(np.arange(len(results)), 1), "Frame"
-    runs = [(trusted, list(run)) for trusted, run in groupby(range(len(results)), lambda n: results[n].trusted)]
-    height = 20 + _HEADING + _STRIP + sum(_HEADING + panel[-1] for panel in _PANELS) + _FOOT
-    picture = Image.new("RGB", (_WIDTH, height), PAPER)
-    draw = ImageDraw.Draw(picture)
-
-    lost = sum(not result.trusted for result in results)
-    counts = [(f"{len(results) - lost} of {len(results)} frames trusted", _TRUSTED)]
-    counts += [(f"{lost} lost, with the last good pose held", AMBER)] if lost else []
-    top = _heading(draw, 20, ("Verdict", TEXT), *counts)
-    draw.rectangle((_LEFT, top, _RIGHT, top + _STRIP), _TRUSTED)
-    _shade_lost(draw, axis, runs, top, top + _STRIP, AMBER)
-    bottom = top + _STRIP
-    for field, title, unit, colour, tall in _PANELS:
-        top = _heading(draw, bottom, (title, colour), (unit, FAINT))
-        bottom = top + tall
-        draw.rectangle((_LEFT, top, _RIGHT, bottom), _PANEL)
-        _shade_lost(draw, axis, runs, top, bottom, _LOST)
-        drawn = [(trusted, run) for trusted, run in runs if trusted or field != "expected_error_mm"]
-        values = np.array([getattr(result, field) for result in results])
-        scale = _grid(draw, axis, max((values[run].max() for _, run in drawn), default=0), top, bottom)
-        for trusted, run in drawn:
-            _curve(draw, axis, run, bottom - scale * values[run], colour if trusted else AMBER)
-    for x, text in axis.ticks:
-        _label(draw, x, bottom + 14, text, "ma")
-    _label(draw, (_LEFT + _RIGHT) / 2, bottom + 62, label, "ma")
     with atomic_write(path) as scratch:
-        picture.reduce(_SHRINK).save(scratch)
+        draw_plot(results, times).savefig(scratch, dpi=100, facecolor=PAPER, transparent=False)
 
 
-def _round_step(span: float, most: int) -> float:
-    """1, 2 or 5 times a power of ten: the smallest that crosses `span` in no more than `most` steps."""
-    power = 10 ** np.floor(np.log10(span / most))
-    return float(next(power * digit for digit in (1, 2, 5, 10, 20) if power * digit * most >= span))
+def draw_plot(results: list[Registration], times: np.ndarray | None) -> "Figure":
+    """A bare Figure, which needs no window and leaves pyplot's backend and figures alone."""
+    from matplotlib.figure import Figure  # slower to import than a short sequence is to track
+    from matplotlib.layout_engine import ConstrainedLayoutEngine
+    from matplotlib.ticker import MaxNLocator
+
+    figure = Figure(figsize=(11.4, 7), layout=ConstrainedLayoutEngine(w_pad=0.15, h_pad=0.08))
+    strip, *panels = figure.subplots(1 + len(_PANELS), sharex=True, height_ratios=[1, *(p.height for p in _PANELS)])
+    if times is not None and (np.diff(times) > 0).all():
+        x, label = times, "Time, s"
+    else:
+        x, label = np.arange(len(results)), "Frame"
+        strip.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    edges, lost = _edges(x), np.array([not result.trusted for result in results])
+    strip.set(xlim=edges[[0, -1]], yticks=[])
+    panels[-1].set_xlabel(label, color=FAINT)
+
+    verdict = f"{(~lost).sum()} of {len(results)} frames trusted"
+    verdict += f", {lost.sum()} lost (amber), with the last good pose held" if lost.any() else ""
+    _style(strip, verdict, TEXT, _TRUSTED)
+    _shade(strip, edges, lost, AMBER)
+    for axes, panel in zip(panels, _PANELS, strict=True):
+        _style(axes, panel.title, panel.colour, _BACKGROUND)
+        _shade(axes, edges, lost, _LOST)
+        axes.grid(color=_GRID)
+        values = np.array([getattr(result, panel.field) for result in results])
+        _curve(axes, x, values, ~lost, panel.colour)
+        if panel.shows_lost:
+            _curve(axes, x, values, lost, AMBER)
+        axes.set_ylim(0, max(1.08 * values[~lost | panel.shows_lost].max(initial=0), 1))
+    return figure
 
 
-def _heading(draw: ImageDraw.ImageDraw, y: int, *phrases: tuple[str, str]) -> int:
-    write_line(draw, _LEFT, y + _HEADING - _LETTER - 18, _LETTER + 2, *phrases)
-    return y + _HEADING
+def _edges(x: np.ndarray) -> np.ndarray:
+    """Midway between the frames, and half a mean step beyond both ends."""
+    half = np.ptp(x) / max(len(x) - 1, 1) / 2 or 0.5
+    return np.array([x[0] - half, *(x[1:] + x[:-1]) / 2, x[-1] + half])
 
 
-def _label(draw: ImageDraw.ImageDraw, x: float, y: float, text: str, anchor: str) -> None:
-    draw.text((x, y), text, FAINT, ImageFont.load_default(_LETTER - 2), anchor)
+def _style(axes: "Axes", title: str, colour: str, background: str) -> None:
+    axes.set_title(title, loc="left", color=colour)
+    axes.set_facecolor(background)
+    axes.spines[:].set_visible(False)
+    axes.tick_params(colors=FAINT, length=0, pad=6)
 
 
-def _shade_lost(
-    draw: ImageDraw.ImageDraw, axis: _TimeAxis, runs: list[tuple[bool, list[int]]], top: int, bottom: int, colour: str
-) -> None:
-    """At least two pixels wide, so that one lost frame in thousands still shows."""
-    for run in (run for trusted, run in runs if not trusted):
-        left = axis.edges[run[0]]
-        draw.rectangle((left, top, max(axis.edges[run[-1] + 1], left + 2 * _SHRINK), bottom), colour)
+def _shade(axes: "Axes", edges: np.ndarray, lost: np.ndarray, colour: str) -> None:
+    """A band for each run of lost frames. Its outline keeps one lost frame in thousands visible."""
+    starts, ends = edges[np.flatnonzero(np.diff(lost, prepend=False, append=False))].reshape(-1, 2).T
+    bands = list(zip(starts, ends - starts, strict=True))
+    axes.broken_barh(bands, (0, 1), transform=axes.get_xaxis_transform(), color=colour, linewidth=1.5)
 
 
-def _grid(draw: ImageDraw.ImageDraw, axis: _TimeAxis, highest: float, top: int, bottom: int) -> float:
-    """Rule a panel from 0 to past `highest`, and return its pixels for each unit."""
-    highest = max(1.03 * highest, 1)
-    step = _round_step(highest, (bottom - top) // 60)
-    count = int(np.ceil(highest / step))
-    for x, _ in axis.ticks:
-        draw.line((x, top, x, bottom), _GRID, _SHRINK)
-    for n, y in enumerate(np.linspace(bottom, top, count + 1)):
-        draw.line((_LEFT, y, _RIGHT, y), _GRID, _SHRINK)
-        _label(draw, _LEFT - 18, y, f"{n * step:g}", "rm")
-    return (bottom - top) / (count * step)
-
-
-def _curve(draw: ImageDraw.ImageDraw, axis: _TimeAxis, run: list[int], heights: np.ndarray, colour: str) -> None:
-    points = list(zip(axis.x[run].tolist(), heights.tolist(), strict=True))
-    draw.line(points, colour, 5, "curve")
-    for x, y in points if len(axis.x) <= 100 or len(run) == 1 else ():
-        draw.ellipse((x - 6, y - 6, x + 6, y + 6), colour)
+def _curve(axes: "Axes", x: np.ndarray, values: np.ndarray, shown: np.ndarray, colour: str) -> None:
+    """A line through the frames that are `shown`. Among many frames, only one with no neighbour gets a dot."""
+    padded = np.pad(shown, 1)
+    dots = shown if len(x) <= _MOST_DOTS else shown & ~padded[:-2] & ~padded[2:]
+    axes.plot(x, np.where(shown, values, np.nan), "o-", color=colour, markersize=4, markevery=dots.tolist())
