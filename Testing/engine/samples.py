@@ -102,5 +102,12 @@ def philips_cartesian(frames, spacing_mm):
 
 
 def save(dataset, path):
-    dataset.save_as(path, enforce_file_format=True)
+    dataset.preamble = bytes(128)
+    dataset.file_meta.MediaStorageSOPClassUID = dataset.SOPClassUID
+    dataset.file_meta.MediaStorageSOPInstanceUID = dataset.SOPInstanceUID
+    if pydicom.__version__.startswith("2."):
+        dataset.is_little_endian, dataset.is_implicit_VR = True, dataset.file_meta.TransferSyntaxUID.is_implicit_VR
+        dataset.save_as(path, write_like_original=False)
+    else:
+        dataset.save_as(path, enforce_file_format=True)
     return path

@@ -29,6 +29,10 @@ class Volume:
 
     def __post_init__(self) -> None:
         name = self.name or "volume"
+        if hasattr(self.voxels, "affine"):
+            raise InputError(
+                f"{name}: this image's axes are [i, j, k], not [k, j, i]; pass it as it is, with no Volume"
+            )
         voxels, affine = np.asarray(self.voxels), np.array(self.voxel_to_world, dtype=np.float64)
         if voxels.ndim != 3 or voxels.dtype.kind not in "buif":
             raise InputError(f"{name}: expected a 3D array of real numbers, got {voxels.dtype} of shape {voxels.shape}")

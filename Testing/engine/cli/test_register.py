@@ -92,7 +92,7 @@ def test_an_untrusted_result_writes_only_the_picture_unless_forced(capsys):
         (["--initial", "absent.tfm"], "absent.tfm: cannot be read"),
         (["--fixed-mask", "absent.nrrd"], "absent.nrrd: cannot be read"),
         (["--weights", "noise.nrrd"], "noise.nrrd: not a usreg weights file"),
-        (["--spacing", "0,7"], "one or three positive numbers"),
+        (["--spacing", "0.7x0.7"], "one or three positive numbers"),
         (["--spacing", "fine"], "the spacing must be like"),
         (["--moving-frame", "last"], "whole number"),
     ],

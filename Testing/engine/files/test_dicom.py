@@ -64,18 +64,21 @@ def test_philips_cartesian_export(tmp_path, syntax):
     np.testing.assert_allclose(sequence.times, [0, 0.04, 0.08])
 
 
-def test_enhanced_ultrasound_volume_with_its_images_in_any_order(tmp_path):
-    t, k = np.unravel_index(np.random.default_rng(0).permutation(60), (3, 20))
+@pytest.mark.parametrize("kinds", [["TISSUE_INTENSITY"], ["FLOW_VELOCITY", "TISSUE_INTENSITY"]])
+def test_the_tissue_of_an_enhanced_ultrasound_volume_with_its_images_in_any_order(tmp_path, kinds):
+    t, k, kind = np.unravel_index(np.random.default_rng(0).permutation(60 * len(kinds)), (3, 20, len(kinds)))
+    pixels = np.where((kind == len(kinds) - 1)[:, None, None], FRAMES[t, k], np.uint8(128))
     groups = [
         item(
             PlanePositionVolumeSequence=[item(ImagePositionVolume=[0.0, 0.0, 0.7 * slice_])],
             TemporalPositionSequence=[item(TemporalPositionTimeOffset=0.04 * frame)],
+            ImageDataTypeSequence=[item(DataType=kinds[n])],
         )
-        for frame, slice_ in zip(t, k, strict=True)
+        for frame, slice_, n in zip(t, k, kind, strict=True)
     ]
     shared = [item(PixelMeasuresSequence=[item(PixelSpacing=[0.6, 0.5])])]
     tags = {"PerFrameFunctionalGroupsSequence": groups, "SharedFunctionalGroupsSequence": shared}
-    sequence = read_sequence(save(dicom(FRAMES[t, k], uid.EnhancedUSVolumeStorage, **tags), tmp_path / "a.dcm"))
+    sequence = read_sequence(save(dicom(pixels, uid.EnhancedUSVolumeStorage, **tags), tmp_path / "a.dcm"))
     np.testing.assert_array_equal([frame.voxels for frame in sequence.frames], FRAMES)
     np.testing.assert_allclose(sequence.frames[0].voxel_to_world, LPS_IDENTITY @ SCALES)
     np.testing.assert_allclose(sequence.times, [0, 0.04, 0.08])
@@ -84,9 +87,9 @@ def test_enhanced_ultrasound_volume_with_its_images_in_any_order(tmp_path):
 @pytest.mark.parametrize(
     ("group", "creator", "way_in"),
     [
-        (0x7FE1, "KRETZ_US", "GE.*SlicerHeart"),
-        (0x7FE1, "GEMS_Ultrasound_MovieGroup_001", "GE.*SlicerHeart"),
-        (0x200D, "Philips US Imaging DD 033", "Philips.*Cartesian DICOM"),
+        (0x7FE1, "KRETZ_US", "GE.*compression off.*SlicerHeart"),
+        (0x7FE1, "GEMS_Ultrasound_MovieGroup_001", "GE.*Image3dAPI.*SlicerHeart"),
+        (0x200D, "Philips US Imaging DD 033", "Philips.*Cartesian DICOM.*Ultrasound Workspace"),
     ],
 )
 def test_proprietary_data_names_the_way_in(tmp_path, group, creator, way_in):
@@ -104,42 +107,6 @@ def test_a_file_cut_anywhere_is_refused_without_naming_the_patient(make, share):
         with pytest.raises(InputError, match=r"truncated|not in a known format") as caught:
             read_sequence(path)
     assert PATIENT not in str(caught.value)
-
-
-def ct_series(folder, slices, series="1.2.3", tilt=0.0):
-    """Coronal slices 2 mm apart, under names in no order."""
-    for n, k in enumerate(np.random.default_rng(0).permutation(list(slices))):
-        tags = {
-            "ImagePositionPatient": [10.0, 20.0 + 2 * k, 30.0 + tilt * k],
-            "ImageOrientationPatient": [1, 0, 0, 0, 0, -1],
-            "PixelSpacing": [0.6, 0.5],
-            "SliceThickness": 5,
-            "RescaleIntercept": -1024,
-            "RescaleSlope": 4,
-        }
-        image = dicom(ECHO[k : k + 1].astype(np.uint16), uid.CTImageStorage, SeriesInstanceUID=series, **tags)
-        image.Modality = "CT"
-        save(image, folder / f"{series}-{n}")
-    return folder
-
-
-@pytest.mark.parametrize("tilt", [0.0, 0.5])
-def test_a_ct_series_folder(tmp_path, tilt):
-    (tmp_path / "README.txt").write_text("exported by a viewer")
-    ct = read_volume(ct_series(tmp_path, range(20), tilt=tilt))
-    np.testing.assert_array_equal(ct.voxels, ECHO.astype(int) * 4 - 1024)
-    np.testing.assert_allclose(ct.voxel_to_world[:3], [[-0.5, 0, 0, -10], [0, 0, -2, -20], [0, -0.6, tilt, 30]])
-
-
-@pytest.mark.parametrize(("slices", "cause"), [([0, 1, 2, 4, 5], "some may be missing"), ([0, 1, 2] * 2, "2 volumes")])
-def test_a_series_that_is_not_one_whole_volume(tmp_path, slices, cause):
-    with pytest.raises(InputError, match=cause):
-        read_volume(ct_series(tmp_path, slices))
-
-
-def test_two_series_in_a_folder(tmp_path):
-    with pytest.raises(InputError, match="more than one series"):
-        read_volume(ct_series(ct_series(tmp_path, range(4)), range(4, 8), series="1.2.4"))
 
 
 def test_real_files(real_data):

@@ -7,9 +7,14 @@ from hypothesis import given
 
 from Testing.engine.samples import affines, rigid_motions, speckle
 from usreg import InputError, Volume
-from usreg.files.itk_bridge import matrix_from_transform, transform_from_matrix, volume_from_image
+from usreg.files.itk_bridge import matrix_from_transform, transform_from_matrix
+from usreg.scan.inputs import as_volume
 
 TO_LPS = np.array([-1, -1, 1])
+
+
+def volume_from_image(image):
+    return as_volume(image, "image")
 
 
 @given(affines)

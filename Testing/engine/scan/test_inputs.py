@@ -22,9 +22,17 @@ def test_a_path_an_image_and_a_volume_are_the_same_input(tmp_path):
         np.testing.assert_allclose(got.voxel_to_world, volume.voxel_to_world, atol=1e-12)
 
 
-def test_a_bare_array_is_refused():
-    with pytest.raises(InputError, match=r"moving: expected a path.*ndarray"):
+def test_a_bare_array_is_refused_with_the_way_in_for_both_axis_orders():
+    with pytest.raises(InputError, match=r"moving: a bare ndarray.*\(array, affine.*k, j, i.*\(array\.T, .*i, j, k"):
         as_volume(speckle(), "moving")
+    with pytest.raises(InputError, match=r"moving: expected a path.*got int"):
+        as_volume(7, "moving")
+
+
+@pytest.mark.parametrize(("scale", "unit"), [(1e-3, "be metres"), (1e3, "be micrometres")])
+def test_an_absurd_size_is_refused_naming_the_unit(scale, unit):
+    with pytest.raises(InputError, match=unit):
+        as_ultrasound(Volume(speckle(), np.diag([scale] * 3 + [1])), "fixed")
 
 
 @pytest.mark.parametrize(

@@ -83,9 +83,9 @@ def _voxelToLocal(node: slicer.vtkMRMLVolumeNode) -> np.ndarray:
 
 def _volume(node: slicer.vtkMRMLVolumeNode, placement: np.ndarray, name: str) -> Volume:
     affine = placement @ _voxelToLocal(node)
-    channels = np.moveaxis(arrayFromImage(node.GetImageData()), 3, 0)
-    if len(channels) == 1:
-        return Volume(channels[0], affine, name)
+    values = arrayFromImage(node.GetImageData())
+    if values.shape[-1] == 1:
+        return Volume(values[..., 0], affine, name)
     from usreg.files.stored import grey_from_colour  # Loads SimpleITK, which Slicer's start must not wait for.
 
-    return Volume(np.ascontiguousarray(grey_from_colour(channels, name)), affine, name)
+    return Volume(np.ascontiguousarray(grey_from_colour(values[None], name)[0]), affine, name)

@@ -12,6 +12,7 @@ from usreg.scan.inputs import (
     SequenceSource,
     VolumeSource,
     as_frames,
+    as_sequence,
     as_ultrasound,
     as_volume,
     check_one_grid,
@@ -25,25 +26,35 @@ DEPTH_MM = (20.0, 500.0)
 
 
 def as_echo(source: VolumeSource) -> Volume:
-    """A 3D ultrasound volume, or a 2D image as `as_plane` gives it."""
-    volume = as_volume(source, "ultrasound")
-    if min(volume.voxels.shape) == 1:
-        volume = as_plane(volume)
-        doubled = np.repeat(volume.voxels, 2, axis=0)  # so that it has faces, as the cleaning expects
-        volume = replace(volume, voxels=clean_ultrasound(doubled, volume.name)[:1])
-    else:
-        volume = as_ultrasound(volume, "ultrasound")
-    longest = (volume.spacing * volume.voxels.shape[::-1]).max()
-    if not DEPTH_MM[0] <= longest <= DEPTH_MM[1]:
-        raise InputError(f"{volume.name}: it measures {longest:.3g} mm; check that its spacing is in millimetres")
-    return volume
+    """A 3D ultrasound volume, or a 2D image as `as_plane` gives it, with nothing but its sector."""
+    return _as_echoes([as_volume(source, "ultrasound")])[0]
 
 
 def as_echo_frames(source: SequenceSource) -> dict[int, Volume]:
     """One image, or frames spread evenly over a loop, by their numbers."""
     frames = as_frames(source, "ultrasound")
     check_one_grid(frames)
-    return {number: as_echo(frames[number]) for number in spread_evenly(len(frames), LOOP_FRAMES)}
+    numbers = spread_evenly(len(frames), LOOP_FRAMES)
+    return dict(zip(numbers, _as_echoes([frames[number] for number in numbers]), strict=True))
+
+
+def _as_echoes(frames: list[Volume]) -> list[Volume]:
+    first = frames[0]
+    sides = np.array(first.voxels.shape[::-1])
+    longest = (first.spacing * sides)[sides > 1].max(initial=0)
+    if min(sides) == 1:
+        from usreg.files.screen import cut_to_sector
+
+        planes = [as_plane(frame) for frame in frames]
+        # Doubled, so that each has faces, as the cleaning expects.
+        clean = np.array([clean_ultrasound(np.repeat(plane.voxels, 2, axis=0), plane.name)[0] for plane in planes])
+        sectors = cut_to_sector(clean[..., None], first.name)
+        echoes = [replace(plane, voxels=sector[None]) for plane, sector in zip(planes, sectors, strict=True)]
+    else:
+        echoes = [as_ultrasound(frame, "ultrasound") for frame in frames]
+    if not DEPTH_MM[0] <= longest <= DEPTH_MM[1]:
+        raise InputError(f"{first.name}: it measures {longest:.3g} mm; check that its spacing is in millimetres")
+    return echoes
 
 
 def as_plane(volume: Volume) -> Volume:
@@ -65,18 +76,30 @@ def as_ct(source: VolumeSource) -> Volume:
     ct = as_volume(source, "ct")
     check_size(ct.name, ct.voxels.shape[::-1])
     some = ct.voxels[tuple(slice(None, None, max(n // 40, 1)) for n in ct.voxels.shape)]
+    if ((some > -900) & (some < -30)).mean() < 0.01 and (np.abs(some - 1024.0) < 150).mean() > 0.1:
+        raise InputError(
+            f"{ct.name}: its values are about 1024 above Hounsfield units, as a scanner stores them; "
+            "subtract that offset, or give the CT's DICOM folder"
+        )
     if not ((some < -20).any() and (np.abs(some - 140.0) < 130).any()):
         raise InputError(f"{ct.name}: expected a CT in Hounsfield units, with fat or air below 0 and soft tissue above")
     return ct
 
 
 def as_ct_frames(source: SequenceSource, phase: float | None) -> list[Volume]:
-    """The 3D frames of one heartbeat, evenly spaced from the R wave; with a `phase`, just the nearest one."""
+    """The 3D frames of one heartbeat; with a `phase`, just the nearest one.
+
+    Unless their file states their phases in percent, they are taken to be evenly spaced from the R wave.
+    """
+    source = as_sequence(source, "ct")
     frames = as_frames(source, "ct")
     if phase is not None:
         if not 0 <= phase <= 1:
             raise InputError(f"phase: expected a share of the heartbeat from 0 to 1, got {phase}")
-        frames = [frames[round(phase * len(frames)) % len(frames)]]
+        index = getattr(source, "stated_index", None)
+        percent = index.numbers() if index and index.unit == "%" else None
+        phases = np.arange(len(frames)) / len(frames) if percent is None else percent / 100
+        frames = [frames[np.abs((phases - phase + 0.5) % 1 - 0.5).argmin()]]
     volumes = [as_ct(frame) for frame in frames]
     for volume in volumes:
         if min(volume.voxels.shape) < MIN_SIDE:

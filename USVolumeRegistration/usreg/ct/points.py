@@ -1,4 +1,4 @@
-"""Files of points: Slicer's markups, or plain rows of x, y and z."""
+"""Files of points: Slicer's markups, tables of x, y and z, or the voxels of a segment."""
 
 import csv
 import json
@@ -9,20 +9,31 @@ import numpy as np
 
 from usreg.errors import InputError
 from usreg.files.atomic import atomic_write
+from usreg.files.formats import IMAGE_READERS, extension, split_segment
+from usreg.files.point_tables import points_from_table
+from usreg.files.segments import read_mask
+from usreg.files.table import read_text
 from usreg.volume import FLIP
+
+WIDEST_MM = 20.0
+"""The root mean square distance from its own axis beyond which a segment is no esophagus."""
 
 
 def read_points(path: Path) -> np.ndarray:
-    """(n, 3), RAS mm. Slicer's files state their own frame; other rows are RAS."""
+    """(n, 3), RAS mm. Slicer's files state their own frame. Of a segmentation, the esophagus is taken."""
+    if extension(split_segment(path)[0], IMAGE_READERS):
+        return _esophagus_voxels(path)
+    text, ending = read_text(path), path.suffix.lower()
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        rows, is_lps = _markups(text) if path.suffix.lower() == ".json" else _rows(text, path.suffix.lower() == ".fcsv")
+        if ending not in (".json", ".fcsv"):
+            return points_from_table(text, path)
+        rows, is_lps = _markups(text) if ending == ".json" else _fiducials(text)
         points = np.array(rows, dtype=np.float64).reshape(len(rows), 3)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+    except InputError:
+        raise
     except (AttributeError, csv.Error, LookupError, TypeError, ValueError):
         raise InputError(
-            f"{path}: expected Slicer markups (.mrk.json, .fcsv), or rows of x, y and z in RAS mm"
+            f"{path}: expected Slicer markups (.mrk.json, .fcsv), a segmentation, or rows of x, y and z in RAS mm"
         ) from None
     return points @ FLIP[:3, :3] if is_lps else points
 
@@ -46,14 +57,17 @@ def _markups(text: str) -> tuple[list, bool]:
     return [point["position"] for point in placed], markup.get("coordinateSystem", "LPS") == "LPS"
 
 
-def _rows(text: str, fcsv: bool) -> tuple[list, bool]:
-    lines = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("#")]
-    if fcsv:
-        return [line.split(",")[1:4] for line in lines], bool(re.search(r"CoordinateSystem = (LPS|1)", text))
-    header = lines[0].lower().replace(" ", "")
-    table = csv.DictReader([header, *lines[1:]], delimiter=max(",;\t", key=header.count))
-    for axes in ("lps", "ras", "xyz"):
-        if set(axes) <= set(table.fieldnames or ()):
-            placed = [row for row in table if any(row.values()) and row.get("defined") != "0"]
-            return [[row[axis].replace(",", ".") for axis in axes] for row in placed], axes == "lps"
-    return [re.split(r"[,;\s]+", line) for line in lines], False
+def _fiducials(text: str) -> tuple[list, bool]:
+    rows = [line.split(",")[1:4] for line in text.splitlines() if line.strip() and not re.match("#($|[ a-z])", line)]
+    return rows, bool(re.search(r"CoordinateSystem = (LPS|1)", text))
+
+
+def _esophagus_voxels(path: Path) -> np.ndarray:
+    mask = read_mask(path, likely="sophag")
+    points = np.argwhere(mask.voxels)[:, ::-1] @ mask.voxel_to_world[:3, :3].T + mask.voxel_to_world[:3, 3]
+    if len(points) < 2:
+        raise InputError(f"{path}: the segment is empty")
+    if np.linalg.eigvalsh(np.cov(points.T))[:2].sum() > WIDEST_MM**2:
+        example = f"{split_segment(path)[0].name}#5"
+        raise InputError(f"{path}: it marks more than an esophagus; name the segment or the label, as in {example}")
+    return points

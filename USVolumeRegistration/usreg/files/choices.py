@@ -22,7 +22,7 @@ class Choice:
 
     def read_sequence(self) -> Sequence:
         """The whole file."""
-        return read_sequence(self.path, self._spacing())
+        return read_sequence(self.path, self._spacing()).calibrated()
 
     def numbers(self, sequence: Sequence) -> list[int]:
         """The frames that are named, in order, or else all."""
@@ -41,18 +41,26 @@ class Choice:
 
     def _spacing(self) -> list[float] | None:
         try:
-            return [float(number) for number in re.split(r"[x×,\s]+", self.spacing.strip())] if self.spacing else None
+            return _decimals(re.sub("[xX×*]", " ", self.spacing)) if self.spacing else None
         except ValueError:
             raise InputError(f"{self.path}: the spacing must be like 0.7 or 0.7x0.7x0.5, got {self.spacing}") from None
 
     def r_wave_times(self) -> list[float]:
-        """In seconds. Commas with no decimal point among them may be decimal commas."""
+        """In seconds. With no decimal point and no space, commas may either part the numbers or be decimal commas."""
         if self.frame:
             raise InputError(f"{self.path}: give frame numbers or R-wave times, not both")
         wrong = InputError(f"{self.path}: R-wave times are seconds with a point, like 0.1,0.95, got {self.r_waves}")
-        if "," in self.r_waves and "." not in self.r_waves:
+        if re.fullmatch(r"\d+(,\d+)+", self.r_waves.strip()):
             raise wrong
         try:
-            return [float(number) for number in re.split(r"[,\s]+", self.r_waves.strip())]
+            return _decimals(self.r_waves)
         except ValueError:
             raise wrong from None
+
+
+def _decimals(text: str) -> list[float]:
+    """Commas part the numbers, unless each word is a number with at most a decimal comma."""
+    words = re.split(r"[;\s]+", text.strip())
+    if all(re.fullmatch(r"-?\d+(,\d+)?", word) for word in words):
+        return [float(word.replace(",", ".")) for word in words]
+    return [float(word) for word in re.split(r"[,;\s]+", text.strip())]

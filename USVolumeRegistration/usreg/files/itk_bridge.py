@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from usreg.compute.arrays import writable_view
 from usreg.errors import InputError
-from usreg.volume import FLIP, Volume
+from usreg.volume import FLIP
 
 
 def affine_from_grid(
@@ -21,36 +21,36 @@ def affine_from_grid(
     return FLIP @ affine
 
 
+def affine_from_itk(spacing: Sequence[float], origin: Sequence[float], direction: ArrayLike) -> np.ndarray:
+    """voxel_to_world (RAS) of the first three axes of an ITK image. A 2D image is one voxel of 1 mm thick."""
+    n = min(len(spacing), 3)
+    axes = np.eye(3)
+    axes[:n, :n] = np.reshape(direction, (len(spacing), -1))[:n, :n]
+    return affine_from_grid((*spacing, 1.0)[:3], (*origin, 0.0)[:3], axes)
+
+
 def affine_from_image(image: sitk.Image) -> np.ndarray:
-    """voxel_to_world (RAS) of an image's first three axes. A 2D image is one voxel of 1 mm thick."""
-    dimension = image.GetDimension()
-    n = min(dimension, 3)
-    direction = np.eye(3)
-    direction[:n, :n] = np.reshape(image.GetDirection(), (dimension, dimension))[:n, :n]
-    return affine_from_grid((*image.GetSpacing(), 1.0)[:3], (*image.GetOrigin(), 0.0)[:3], direction)
+    return affine_from_itk(image.GetSpacing(), image.GetOrigin(), image.GetDirection())
 
 
-def frames_from_image(image: sitk.Image) -> np.ndarray:
-    """The voxels as [frame, k, j, i], with no copy. Frames lie along a fourth axis or in the vector components."""
+def voxels_from_image(image: sitk.Image) -> np.ndarray:
+    """SimpleITK's array of the image, with no copy."""
     # The array owns a second handle on the pixel buffer, so it outlives the image and any in-place change to it.
-    voxels = writable_view(sitk.GetArrayViewFromImage(image), owner=sitk.Image(image))
-    shape = (*image.GetSize(), 1)[2::-1]
-    if image.GetNumberOfComponentsPerPixel() > 1:
-        voxels = np.moveaxis(voxels, -1, 0)
-    return voxels.reshape(-1, *shape)
+    return writable_view(sitk.GetArrayViewFromImage(image), owner=sitk.Image(image))
+
+
+def values_from_image(image: sitk.Image) -> np.ndarray:
+    """The voxels as [frame, k, j, i, component], with no copy."""
+    return voxels_from_image(image).reshape(-1, *(*image.GetSize(), 1)[2::-1], image.GetNumberOfComponentsPerPixel())
+
+
+def bytes_per_value(reader: sitk.ImageFileReader) -> int:
+    return int(sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent())
 
 
 def is_grey_as_colour(channels: Sequence[np.ndarray] | np.ndarray) -> bool:
     """Whether these are the RGB or RGBA channels of a grey image."""
     return len(channels) in (3, 4) and all(np.array_equal(channels[0], channels[c], equal_nan=True) for c in (1, 2))
-
-
-def volume_from_image(image: sitk.Image, name: str = "") -> Volume:
-    """A view of the image's voxels, placed in RAS."""
-    frames = frames_from_image(image)
-    if len(frames) > 1 and not (image.GetDimension() < 4 and is_grey_as_colour(frames)):
-        raise InputError(f"{name or 'image'}: expected one grey volume, got {len(frames)} frames or colour channels")
-    return Volume(frames[0], affine_from_image(image), name)
 
 
 def transform_from_matrix(moving_to_fixed: np.ndarray) -> sitk.Transform:

@@ -7,91 +7,64 @@ import numpy as np
 import SimpleITK as sitk
 
 from usreg.compute.limits import check_size
-from usreg.errors import InputError
-from usreg.files import metaimage, nifti, nrrd
-from usreg.files.itk_bridge import affine_from_image, frames_from_image, is_grey_as_colour
+from usreg.errors import InputError, is_out_of_memory
+from usreg.files import metaimage, nifti, plus
+from usreg.files.itk_bridge import affine_from_image, bytes_per_value, values_from_image
+from usreg.files.nrrd import read_nrrd
 from usreg.files.sequence import Index
-from usreg.files.stored import DAMAGED, Stored, grey_from_colour
+from usreg.files.stored import DAMAGED, Stored, as_grey_frames, grey_from_colour
 
 
 def read_itk_image(path: Path, image_io: str, name: str) -> Stored:
+    try:
+        return plus.as_recorded(read_nrrd(path, name) if image_io == "NrrdImageIO" else _read(path, image_io, name))
+    except InputError:
+        raise
+    except (LookupError, RuntimeError, ValueError) as error:  # ITK's message may quote the header
+        if is_out_of_memory(error):
+            raise MemoryError from None
+        if path.suffix.lower() in (".nhdr", ".mhd"):
+            cause = "the header is damaged, or the data file that it names is missing or truncated"
+        else:
+            cause = f"{DAMAGED}, or is not what its extension says"
+        raise InputError(f"{name}: {cause}") from None
+
+
+def _read(path: Path, image_io: str, name: str) -> Stored:
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
     reader.SetImageIO(image_io)
-    try:
-        if image_io == "NiftiImageIO":
-            with nifti.opened(reader, name):
-                _check_claimed_size(reader, name)
-                image = nifti.read_whole(reader, name)
-        elif image_io == "NrrdImageIO":
-            with nrrd.opened(reader):
-                _check_claimed_size(reader, name)
-                image = reader.Execute()
-        else:
-            metaimage.check_dimensions(path, name)
-            reader.ReadImageInformation()
+    if image_io == "NiftiImageIO":
+        with nifti.opened(reader, name):
             _check_claimed_size(reader, name)
-            image = reader.Execute()
-    except RuntimeError as error:
-        raise InputError(f"{name}: {_cause(str(error), path)}") from None
+            image = nifti.read_whole(reader, name)
+    else:
+        metaimage.check_dimensions(path, name)
+        reader.ReadImageInformation()
+        _check_claimed_size(reader, name)
+        image = reader.Execute()
 
     header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys() if key.isascii()}
-    frames = frames_from_image(image)
-    if image_io == "MetaImageIO" and not metaimage.is_intact(path, frames.nbytes):
+    values = values_from_image(image)
+    if image_io == "MetaImageIO" and not metaimage.is_intact(path, values.nbytes):
         raise InputError(f"{name}: {DAMAGED}")
-    if _is_colour(image, header, frames):
-        channels = image.GetNumberOfComponentsPerPixel()
-        frames = grey_from_colour(frames.reshape(channels, -1, *frames.shape[1:]), name)
-    # ITK puts 1 mm in place of a spacing that a NRRD header leaves out.
-    bare = image_io == "NrrdImageIO" and not {"NRRD_space", "NRRD_kinds[0]"} & header.keys()
-    missing = "the header states no voxel spacing" if bare and set(image.GetSpacing()) == {1.0} else ""
+    if values.shape[-1] > 1 and (header.get("datatype") in ("128", "2304") or plus.is_sequence(header)):
+        values = values.swapaxes(0, 1) if plus.is_stacked(header, len(values)) else values
+        frames = grey_from_colour(values, name)
+    else:
+        frames = as_grey_frames(values, name)
     affine = nifti.skewed_affine(header)
-    if affine is None:
-        affine = nrrd.space_correction(header) @ affine_from_image(image)
-    count = len(frames)
-    return Stored(frames, affine, _times(image, header, count), missing, _index(image, image_io, header, count))
+    affine = affine_from_image(image) if affine is None else affine
+    if image.GetDimension() < 4:
+        return Stored(frames, affine, keys=header)
+    steps = image.GetOrigin()[3] + image.GetSpacing()[3] * np.arange(len(frames))  # ITK has converted milliseconds
+    unitless_nifti = "xyzt_units" in header and int(header["xyzt_units"]) & 0x38 not in (8, 16, 24)
+    times = None if image.GetSpacing()[3] == 1 or unitless_nifti else steps
+    index = Index.of(len(frames), steps) if image_io == "NiftiImageIO" else None
+    return Stored(frames, affine, times, index=index, keys=header)
 
 
 def _check_claimed_size(reader: sitk.ImageFileReader, name: str) -> None:
-    size = reader.GetSize()
-    one_value = sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
-    check_size(name, size[:3], prod(size[3:]) * reader.GetNumberOfComponents(), one_value)
-
-
-def _cause(itk_message: str, path: Path) -> str:
-    """ITK's message spans lines and may quote the header, so it is never passed on."""
-    if "allocate" in itk_message:
-        return "there is not enough memory to read it"
-    if path.suffix.lower() in (".nhdr", ".mhd"):
-        return "the header is damaged, or the data file that it names is missing or truncated"
-    return f"{DAMAGED}, or is not what its extension says"
-
-
-def _is_colour(image: sitk.Image, header: dict[str, str], frames: np.ndarray) -> bool:
-    """Whether vector components are colour channels. SimpleITK puts a NRRD's list of frames there too."""
-    if image.GetNumberOfComponentsPerPixel() not in (3, 4) or nrrd.index_field(header, "values"):
-        return False
-    kind = header.get("NRRD_kinds[pixel]", "")
-    nifti_rgb = header.get("datatype") in ("128", "2304")
-    return "color" in kind or nifti_rgb or image.GetDimension() == 4 or (kind != "list" and is_grey_as_colour(frames))
-
-
-def _times(image: sitk.Image, header: dict[str, str], count: int) -> np.ndarray | None:
-    """Seconds for each frame, or None where the file only numbers them."""
-    if image.GetDimension() < 4:
-        return nrrd.times(header, count)
-    unitless_nifti = "xyzt_units" in header and int(header["xyzt_units"]) & 0x38 not in (8, 16, 24)
-    return None if image.GetSpacing()[3] == 1 or unitless_nifti else _fourth_axis(image, count)
-
-
-def _fourth_axis(image: sitk.Image, count: int) -> np.ndarray:
-    """ITK has converted NIfTI's milliseconds."""
-    return image.GetOrigin()[3] + image.GetSpacing()[3] * np.arange(count)
-
-
-def _index(image: sitk.Image, image_io: str, header: dict[str, str], count: int) -> Index | None:
-    if image_io == "NrrdImageIO":
-        return nrrd.index(header, count)
-    if image_io == "NiftiImageIO" and image.GetDimension() == 4:
-        return Index.of(count, _fourth_axis(image, count))
-    return None
+    size, keys = reader.GetSize(), dict.fromkeys(reader.GetMetaDataKeys(), "")
+    axes = 2 if len(size) == 3 and plus.is_sequence(keys) else 3
+    check_size(name, size[:axes], prod(size[axes:]) * reader.GetNumberOfComponents(), bytes_per_value(reader))

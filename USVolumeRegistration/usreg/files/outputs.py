@@ -4,19 +4,20 @@ from collections.abc import Callable, Iterable
 from os import PathLike
 from pathlib import Path
 
-from usreg.errors import InputError
+from usreg.errors import OUT_OF_MEMORY, InputError, is_out_of_memory
 from usreg.files.atomic import atomic_write
-from usreg.files.formats import check_name_for_itk
+from usreg.files.formats import named_for_itk, split_segment
 
 
 def write_with_itk(path: str | PathLike[str], write: Callable[[str], None], is_whole: Callable[[Path], bool]) -> None:
     """An atomic write that is read back first: on a full disk, several of ITK's writers stop short and say nothing."""
-    check_name_for_itk(path)
-    with atomic_write(path) as scratch:
+    with named_for_itk(path), atomic_write(path) as scratch:
         try:
             write(str(scratch))
             whole = is_whole(scratch)
-        except (RuntimeError, InputError):
+        except (RuntimeError, InputError) as error:
+            if is_out_of_memory(error) or OUT_OF_MEMORY in str(error):
+                raise MemoryError from None
             whole = False
         if not whole:
             raise InputError(f"{path}: cannot be written; the disk may be full")
@@ -24,7 +25,7 @@ def write_with_itk(path: str | PathLike[str], write: Callable[[str], None], is_w
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Refuse, before any work, outputs that would replace an input, a folder or each other."""
-    sources = {_identity(path) for path in inputs} - {None}
+    sources = {_identity(split_segment(path)[0]) for path in inputs} - {None}
     seen = set()
     for path in outputs:
         if (identity := _identity(path)) and {identity, _identity(path.parent)} & sources:

@@ -1,11 +1,34 @@
-"""CSV files that are safe to open in a spreadsheet."""
+"""CSV files from spreadsheets, and for them."""
 
 import csv
+import io
 from collections.abc import Iterable, Mapping, Sequence
 from math import isfinite
 from pathlib import Path
 
+from usreg.errors import InputError
 from usreg.files.atomic import atomic_write
+
+DELIMITERS = (",", ";", "\t")
+Rows = list[tuple[int, list[str]]]
+"""The line number and the cells of each row that is not empty."""
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(
+            f"{path}: it is not UTF-8 text, but a workbook, UTF-16 or a Windows code page; save it as 'CSV UTF-8'"
+        ) from None
+
+
+def split_rows(text: str, delimiter: str) -> Rows:
+    """Raises csv.Error for what is no table."""
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    return [(reader.line_num, cells) for row in reader if any(cells := [cell.strip() for cell in row])]
 
 
 def write_table(columns: Sequence[str], rows: Iterable[Mapping[str, str | float]], path: Path) -> None:

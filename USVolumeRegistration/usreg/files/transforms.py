@@ -8,7 +8,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from usreg.errors import InputError
-from usreg.files.formats import TRANSFORMS, require_extension
+from usreg.files.formats import TRANSFORMS, named_for_itk, require_extension
 from usreg.files.itk_bridge import matrix_from_transform, transform_from_matrix
 from usreg.files.outputs import write_with_itk
 
@@ -21,7 +21,7 @@ def read_transform(path: str | PathLike[str]) -> np.ndarray:
         contents = Path(path).read_bytes()
         if ending in (".tfm", ".txt") and b"FixedParameters" not in contents:  # cut short, ITK reads it as the identity
             raise damaged
-        with TemporaryDirectory() as folder:
+        with TemporaryDirectory() as folder, named_for_itk(folder):
             copy = Path(folder, f"transform{ending}")  # ITK knows the extensions in lower case only
             copy.write_bytes(contents)
             transform = sitk.ReadTransform(str(copy))

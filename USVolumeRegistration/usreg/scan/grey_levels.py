@@ -81,7 +81,10 @@ def _black_level(sample: np.ndarray, background: float, name: str) -> float:
     low, high = float(sample.min()), float(sample.max())
     air = ((sample > -1100) & (sample < -400)).mean() if low < -400 else 0
     if air > 0.01 and (np.abs(sample) < 200).mean() > 0.15 and np.quantile(sample, 0.99) < 3100:
-        raise InputError(f"{name}: it looks like a CT (Hounsfield units), where an ultrasound volume is expected")
+        raise InputError(
+            f"{name}: it looks like a CT (Hounsfield units), where ultrasound is expected; to align ultrasound with a "
+            "CT, use usreg locate US CT (usreg.locate in Python, Fuse with CT in Slicer)"
+        )
     if low < -0.25 * high:  # a signed scale, such as decibels or z-scores, and not just an interpolator's undershoot
         return low
     return background if 0 < background <= low else 0

@@ -28,10 +28,13 @@ class HasMotion(Protocol):
 
 
 VolumeSource: TypeAlias = "str | PathLike[str] | sitk.Image | Volume"
+"""Or an image of ITK, nibabel, MONAI or TorchIO."""
 SequenceSource: TypeAlias = "VolumeSource | Sequence | abc.Sequence[VolumeSource]"
 MatrixSource: TypeAlias = "np.ndarray | str | PathLike[str] | sitk.Transform | HasMotion"
 
 MIN_SIDE = 8
+SIZE_MM = (2.0, 2000.0)
+"""The longest side of a volume is far inside this range, and far outside it if metres or µm are taken for mm."""
 
 
 def as_volume(source: VolumeSource, role: str) -> Volume:
@@ -42,33 +45,49 @@ def as_volume(source: VolumeSource, role: str) -> Volume:
         from usreg.files import read_volume
 
         return read_volume(source)
-    if _is_sitk(source, "Image"):
-        from usreg.files.itk_bridge import volume_from_image
+    frames = _from_library(source, role).frames
+    if len(frames) > 1:
+        raise InputError(f"{role}: expected one grey volume, got {len(frames)} frames or colour channels")
+    return frames[0]
 
-        return volume_from_image(source, role)
-    raise InputError(f"{role}: expected a path, a SimpleITK image or a usreg.Volume, got {type(source).__name__}")
 
-
-def as_sequence(source: SequenceSource) -> SequenceSource:
-    """A file as the Sequence that it holds, frame times included. Anything else as it is."""
-    if not isinstance(source, str | PathLike):
+def as_sequence(source: SequenceSource, role: str = "sequence") -> SequenceSource:
+    """A file or another library's image as the Sequence that it holds, frame times included. All else as it is."""
+    if isinstance(source, Volume | list | tuple):
         return source
-    from usreg.files import read_sequence
+    from usreg.files import Sequence, read_sequence
 
-    return read_sequence(source)
+    if isinstance(source, str | PathLike):
+        return read_sequence(source).calibrated()
+    return source.calibrated() if isinstance(source, Sequence) else _from_library(source, role)
 
 
 def as_frames(source: SequenceSource, role: str) -> list[Volume]:
     """The volumes of a file, a Sequence, a list or a 4D image. One volume is a list of one."""
-    frames: Any = as_sequence(source)
+    frames: Any = as_sequence(source, role)
     frames = getattr(frames, "frames", frames)
-    if _is_sitk(frames, "Image") and frames.GetDimension() == 4:
-        frames = [frames[:, :, :, n] for n in range(frames.GetSize()[3])]
     if not isinstance(frames, list | tuple):
         return [as_volume(frames, role)]
     if not frames:
         raise InputError(f"{role}: the list of volumes is empty")
     return [as_volume(frame, f"{role}, frame {n}" if len(frames) > 1 else role) for n, frame in enumerate(frames)]
+
+
+def _from_library(source: object, role: str) -> "Sequence":
+    from usreg.files.objects import sequence_from_object
+
+    if sequence := sequence_from_object(source, role):
+        return sequence
+    if hasattr(source, "shape"):
+        raise InputError(
+            f"{role}: a bare {type(source).__name__} has no spacing or axis order. Pass the image itself, or "
+            "usreg.Volume(array, affine) if it is indexed [k, j, i] (SimpleITK, ITK, Slicer), or usreg.Volume(array.T, "
+            "affine) if [i, j, k] (nibabel, MONAI, TorchIO); the 4x4 affine takes (i, j, k) to RAS mm"
+        )
+    raise InputError(
+        f"{role}: expected a path, a usreg.Volume, or an image of SimpleITK, ITK, nibabel, MONAI or TorchIO, "
+        f"got {type(source).__name__}"
+    )
 
 
 def spread_evenly(count: int, most: int) -> list[int]:
@@ -90,18 +109,37 @@ def as_ultrasound(source: VolumeSource, role: str) -> Volume:
     size = volume.voxels.shape[::-1]
     check_size(volume.name, size)
     if min(size) < MIN_SIDE:
-        what = "one slice" if min(size) == 1 else "too thin"
+        what = "2D, one slice" if min(size) == 1 else "too thin"
+        advice = (
+            ". Reconstruct a tracked sweep first, export a 3D recording as a Cartesian volume, "
+            "or find a 2D image in a CT with usreg locate"
+        )
         raise InputError(
             f"{volume.name}: it is {what} ({' x '.join(map(str, size))} voxels); "
-            f"a 3D volume needs at least {MIN_SIDE} voxels along each axis"
+            f"a 3D volume needs at least {MIN_SIDE} voxels along each axis{advice if min(size) == 1 else ''}"
+        )
+    longest = float((volume.spacing * size).max())
+    if not SIZE_MM[0] <= longest <= SIZE_MM[1]:
+        unit = "metres" if longest < SIZE_MM[0] else "micrometres"
+        raise InputError(
+            f"{volume.name}: it measures {longest:.3g} mm, so its unit may be {unit}; "
+            "give its spacing in millimetres (--spacing)"
         )
     voxels = clean_ultrasound(volume.voxels, volume.name)
     return volume if voxels is volume.voxels else replace(volume, voxels=voxels)
 
 
 def as_mask(source: "VolumeSource | None", role: str) -> Volume | None:
-    """An image that is not 0 where to look."""
-    return None if source is None else as_volume(source, f"{role} mask")
+    """An image that is not 0 where to look. Of a segmentation, all segments count, or the one in "FILE#NAME"."""
+    if source is None:
+        return None
+    if isinstance(source, str | PathLike):
+        from usreg.files.segments import read_mask
+
+        return read_mask(source)
+    first, *others = layers = as_frames(source, f"{role} mask")
+    check_one_grid(layers)
+    return replace(first, voxels=np.any([layer.voxels for layer in layers], axis=0).view(np.uint8)) if others else first
 
 
 def as_matrix(initial: MatrixSource) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What ultrasound vendors keep in private DICOM tags."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,16 @@ from usreg.errors import InputError
 from usreg.files.stored import Stored
 
 _WAY_IN = {
-    "GE": "open it with Slicer's SlicerHeart extension and save it as NRRD",
-    "Philips": "export it from QLAB as Cartesian DICOM, which usreg and Slicer's SlicerHeart extension read",
+    "GE Voluson": "save it with wavelet compression off (on the scanner, or again in GE's 4D View), open it with "
+    "Slicer's SlicerHeart extension, and save it as NRRD",
+    "GE": "on Windows, install GE's Image3dAPI loader (from GE), open the file with Slicer's SlicerHeart extension, "
+    "and save it as NRRD",
+    "Philips": "export it without colour as Cartesian DICOM, from Philips Ultrasound Workspace or the older QLAB",
+    "Samsung": "if it is not compressed, open it with Slicer's RawImageGuess extension, and save it as NRRD",
 }
+_EXTENSIONS = {".vol": "GE Voluson", ".v00": "GE Voluson", ".4dv": "GE Voluson", ".3dus": "GE", ".mvl": "Samsung"}
 _PROPRIETARY = {  # private creator: its group and vendor
-    "KRETZ_US": (0x7FE1, "GE"),
+    "KRETZ_US": (0x7FE1, "GE Voluson"),
     "GEMS_Ultrasound_MovieGroup_001": (0x7FE1, "GE"),
     "Philips US Imaging DD 033": (0x200D, "Philips"),
 }
@@ -21,17 +27,32 @@ _PHILIPS_CARTESIAN = "Philips3D"
 _CENTIMETRES = 3  # a code of Physical Units, PS3.3 C.8.5.5.1.15
 
 
-def proprietary_error(name: str, vendor: str) -> InputError:
-    return InputError(f"{name}: it holds proprietary {vendor} (polar) data, not a Cartesian volume; {_WAY_IN[vendor]}")
+def refuse_proprietary_file(path: Path, name: str) -> None:
+    if vendor := _EXTENSIONS.get(path.suffix.lower()):
+        raise _proprietary_error(name, vendor)
 
 
 def refuse_proprietary(dataset: Dataset, name: str) -> None:
-    """In these files the standard pixels are a screenshot, and the volume is in a private tag."""
+    """In these files the standard pixels are a screenshot, and the volume is in a private tag.
+
+    2D recordings have those tags too, and are told apart by a region that is calibrated as a 2D image of tissue.
+    """
     if "SpacingBetweenSlices" in dataset or (philips_spacing(dataset) and int(dataset.get("NumberOfFrames") or 1) > 1):
         return
+    is_2d = any(region.get("RegionSpatialFormat") == region.get("RegionDataType") == 1 for region in regions(dataset))
     for creator, (group, vendor) in _PROPRIETARY.items():
-        if creator in dataset.private_creators(group):
-            raise proprietary_error(name, vendor)
+        if creator in dataset.private_creators(group) and (creator == "KRETZ_US" or not is_2d):
+            raise _proprietary_error(name, vendor)
+
+
+def _proprietary_error(name: str, vendor: str) -> InputError:
+    return InputError(f"{name}: it holds proprietary {vendor} (polar) data, not a Cartesian volume; {_WAY_IN[vendor]}")
+
+
+def regions(dataset: Dataset) -> list[Dataset]:
+    """The ultrasound regions whose axes are both lengths, with those of tissue first."""
+    spatial = filter(physical_deltas, dataset.get("SequenceOfUltrasoundRegions") or [])
+    return sorted(spatial, key=lambda region: region.get("RegionDataType") != 1)
 
 
 def physical_deltas(dataset: Dataset) -> list[float] | None:

@@ -1,0 +1,1 @@
+"""DICOM. Geometry comes from pydicom, since ITK puts 1 mm in place of what it cannot find."""
