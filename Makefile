@@ -5,6 +5,8 @@ BIN := $(VENV)/bin
 
 # Only the tests use these: cmake checks the packaging, and the slicer-core and PySide6 wheels link to the rest.
 LIBRARIES := cmake libgl1 libegl1 libxkbcommon0 libdbus-1-3 libglib2.0-0 libx11-6 libfontconfig1 libfreetype6 fonts-dejavu-core
+# The live link is tested against the example programs of OpenIGTLink's own library, which come as source.
+LIBRARIES += g++ libopenigtlink-dev openigtlink-examples
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 APT_INSTALL := $(AS_ROOT) apt-get update -qq && $(AS_ROOT) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq
 

@@ -1,9 +1,8 @@
-"""The docs' examples run. Those for Slicer run with the module's tests."""
+"""The docs' examples run. Those for Slicer and for the live link run with their own tests."""
 
 import argparse
 import re
 import runpy
-import shlex
 import shutil
 import sys
 
@@ -13,19 +12,13 @@ import pytest
 import usreg
 from Testing.engine.loops import heartbeat, write_loop
 from Testing.engine.samples import dicom, rigid, save
-from Testing.examples import PAGES, ROOT, blocks
+from Testing.examples import PAGES, ROOT, blocks, commands
 from usreg.align.weights import SHIPPED
 from usreg.cli import main
 from usreg.files import write_volume
 from usreg.papers import dahman
 from usreg.simulation import Heart, Scanner
 from usreg.simulation.chest import Chest
-
-
-def commands(page, start):
-    """The words after `start`, for each line of the page's shell examples that has it."""
-    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    return [shlex.split(found[1], comments=True) for line in lines if (found := re.match(f"{start} (.*)", line))]
 
 
 @pytest.fixture(scope="module")
@@ -51,9 +44,10 @@ def named_files(tmp_path_factory, simulated_pair):
     return folder
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if "slicer" not in page and (commands(page, "usreg") or blocks(page, "python"))]
-)
+RUN_HERE = [page for page in PAGES if "slicer" not in page and page != "docs/live.md"]
+
+
+@pytest.mark.parametrize("page", [page for page in RUN_HERE if commands(page, "usreg") or blocks(page, "python")])
 def test_the_examples_run(page, named_files, monkeypatch):
     monkeypatch.chdir(named_files)
     for words in commands(page, "usreg"):

@@ -5,6 +5,7 @@ import argparse
 from benchmarks.speed import overheads, side_by_side
 from benchmarks.speed.features import FEATURES
 from benchmarks.speed.interfaces import interfaces
+from benchmarks.speed.link import link
 from usreg.options import DEVICES
 
 PARTS = {
@@ -18,6 +19,7 @@ PARTS = {
         overheads.process,
         overheads.batch,
         overheads.follow,
+        link,
         overheads.endurance,
         interfaces,
     )

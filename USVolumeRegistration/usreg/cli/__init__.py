@@ -8,7 +8,7 @@ import argparse
 import sys
 
 from usreg import __version__
-from usreg.cli import batch, demo, locate, register, simulate, track
+from usreg.cli import batch, demo, live, locate, register, replay, simulate, track
 from usreg.cli.report import BAD_INPUT, INTERRUPTED, native_stderr_muted, print_error
 from usreg.errors import InputError
 
@@ -17,6 +17,8 @@ _COMMANDS = {
     "register": register,
     "batch": batch,
     "track": track,
+    "live": live,
+    "replay": replay,
     "locate": locate,
     "simulate": simulate,
 }

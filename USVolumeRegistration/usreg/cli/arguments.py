@@ -28,6 +28,17 @@ def engine_options(args: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in ("method", "filter", "device", "weights") if name in args}
 
 
+def add_reference_options(inputs: argparse._ActionsContainer) -> None:
+    """Which part of REFERENCE a tracker uses."""
+    inputs.add_argument(
+        "--reference-frames",
+        metavar="N",
+        default="",
+        help="the frames of REFERENCE that make one heartbeat, from 0, such as 0-11 (default: all)",
+    )
+    inputs.add_argument("--mask", type=Path, metavar="FILE", help="use REFERENCE only where this is not 0")
+
+
 def add_spacing_option(parser: argparse._ActionsContainer, *roles: str) -> None:
     """--spacing, and one more option for each of the files in `roles`."""
     parser.add_argument(

@@ -1,6 +1,7 @@
 """What the commands print, and how they exit."""
 
 import json
+import logging
 import os
 import sys
 from collections.abc import Iterator
@@ -45,6 +46,21 @@ def print_error(message: str) -> None:
 def print_withheld(path: Path) -> None:
     earlier = "; the file there is from an earlier run" if path.exists() else ""
     print_error(f"{path}: not written, since the result is not trusted (--force writes it){earlier}")
+
+
+@contextmanager
+def logged_to_stderr(name: str) -> Iterator[None]:
+    """Show what the logger of that name has to say, with the time of day."""
+    logger, handler = logging.getLogger(name), logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from usreg.cli.arguments import add_engine_options, add_spacing_option, engine_options
+from usreg.cli.arguments import add_engine_options, add_reference_options, add_spacing_option, engine_options
 from usreg.cli.report import NOT_TRUSTED, TRUSTED, as_rows, print_error
 from usreg.errors import InputError
 
@@ -29,13 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
     inputs = parser.add_argument_group("inputs")
-    inputs.add_argument(
-        "--reference-frames",
-        metavar="N",
-        default="",
-        help="the frames of REFERENCE that make one heartbeat, from 0, such as 0-11 (default: all)",
-    )
-    inputs.add_argument("--mask", type=Path, metavar="FILE", help="use REFERENCE only where this is not 0")
+    add_reference_options(inputs)
     add_spacing_option(inputs, "reference", "sequence")
     add_engine_options(parser)
 
