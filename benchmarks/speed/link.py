@@ -69,7 +69,7 @@ def _linked(reference: list[usreg.Volume], device: str) -> Iterator[socket.socke
         path, voxels = Path(folder, "beat.seq.nrrd"), (volume.voxels for volume in reference)
         write_volume_sequence(voxels, reference[0], True, Index.of(len(reference)), path)
         words = "live", str(path), "--connect", f"{LOOPBACK}:{listener.getsockname()[1]}", "--device", device
-        with subprocess.Popen([sys.executable, "-m", "usreg", *words]) as child:
+        with subprocess.Popen([sys.executable, "-m", "usreg", *words], stderr=subprocess.DEVNULL) as child:
             try:
                 listener.settimeout(120)
                 peer = listener.accept()[0]

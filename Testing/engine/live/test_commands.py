@@ -43,6 +43,16 @@ def test_live_answers_a_scanner_and_sums_up(scanner, background, capsys):
     assert re.search(r"Connected to .*Following.*LOST: ", printed.err, re.DOTALL)
 
 
+def test_a_reason_does_not_give_away_the_name_of_the_references_file(scanner, background):
+    Path("beat.seq.nrrd").rename("Nordmann.seq.nrrd")
+    status = background(main, ["live", "Nordmann.seq.nrrd", "--connect", str(scanner.address), "--count", "1"])
+    peer = scanner.accept()
+    reason = peer.ask(image(live()[0].volume.moved(np.diag([0.1, 0.1, 0.1, 1])))).verdict["reason"]
+    peer.close()
+    assert status.result(PATIENCE_S) == 3
+    assert "reference" in reason and "Nordmann" not in reason
+
+
 def test_replay_serves_each_frame_in_place_on_the_loopback_address(loops, background, closed_later, caplog):
     write_loop("three.seq.nrrd", [frame.volume for frame in loops[:3]])
     started, status = time.time(), background(main, ["replay", "three.seq.nrrd", "--listen", "0", "--once"])

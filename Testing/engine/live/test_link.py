@@ -55,6 +55,8 @@ def unusable():
         "not numbers": (image_body(np.full(voxels.shape, np.nan, "f4"), matrix), ""),
         "Doppler": (image_body(np.stack([voxels, voxels // 2, voxels], -1), matrix), "in colour"),
         "no spacing": (image_body(voxels, 0 * matrix), "spacing is zero"),
+        "in metres": (image_body(voxels, np.diag([1e-3, 1e-3, 1e-3, 1]) @ matrix), "it measures"),
+        "drawn out": (image_body(voxels, np.diag([100, 1, 0.01, 1]) @ matrix), "it measures"),
         "no position": (image_body(voxels, np.nan * matrix), "finite"),
         "a part": (image_body(voxels, matrix, part=(8, 8, 8)), "whole volumes"),
         "cut short": (whole[:-9], "damaged"),

@@ -3,6 +3,7 @@
 import argparse
 from collections import Counter
 from contextlib import closing
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -53,7 +54,10 @@ def run(args: argparse.Namespace) -> int:
 
     fusion = as_matrix(args.fusion) if args.fusion else None
     reference = Recording.read(Choice(args.reference, args.reference_frames, args.reference_spacing), "reference")
-    tracker = usreg.Tracker(reference.frames, mask=args.mask, **engine_options(args))
+    # Reasons go out on the network and may name an input. A file's name may be the patient's.
+    frames = [replace(frame, name="reference") for frame in reference.frames]
+    mask = replace(usreg.read_volume(args.mask), name="reference mask") if args.mask else None
+    tracker = usreg.Tracker(frames, mask=mask, **engine_options(args))
     trusted: Counter[bool] = Counter()
     with (
         logged_to_stderr("usreg.live"),

@@ -15,6 +15,7 @@ except ImportError:
     raise InputError("OpenIGTLink needs the package pyigtl; install it with: pip install pyigtl") from None
 
 _NAME = "live image"
+_FINEST_MM, _WIDEST_MM = 0.005, 1000
 _EXTENDED_HEADER = struct.Struct(">HHI")
 """From header version 2, a body begins with the sizes of this, of the metadata's index, and of the metadata."""
 _PLAIN_IMAGE = {"header_version": 1, "message_type": "IMAGE", "device_name": "", "timestamp": 0}
@@ -35,7 +36,17 @@ def unpack_volume(message: Message) -> Volume:
     voxels = image.image if image.image.ndim == 3 else grey_from_colour(np.moveaxis(image.image, -1, 0), _NAME)
     voxels = np.require(voxels, voxels.dtype.newbyteorder("="), ["C_CONTIGUOUS", "ALIGNED"])
     volume = Volume(voxels, image.ijk_to_world_matrix, _NAME)
+    _check_scale(volume)
     return volume.moved(FLIP) if image.world_coordinate_system == "lps" else volume
+
+
+def _check_scale(volume: Volume) -> None:
+    """No scanner gives such an image, and to resample one can take all the memory there is."""
+    size = np.array(volume.voxels.shape[::-1])
+    spacing = volume.spacing[size > 1]
+    if (spacing < _FINEST_MM).any() or (spacing * size[size > 1] > _WIDEST_MM).any():
+        sides = " x ".join(f"{side:.3g}" for side in size * volume.spacing)
+        raise InputError(f"{_NAME}: it measures {sides} mm; check that the server gives the spacing in millimetres")
 
 
 def _content(version: int, body: memoryview) -> memoryview:
