@@ -57,6 +57,7 @@ def unusable():
         "no spacing": (image_body(voxels, 0 * matrix), "spacing is zero"),
         "in metres": (image_body(voxels, np.diag([1e-3, 1e-3, 1e-3, 1]) @ matrix), "it measures"),
         "drawn out": (image_body(voxels, np.diag([100, 1, 0.01, 1]) @ matrix), "it measures"),
+        "far away": (image_body(voxels, matrix + 1e9 * np.eye(4, k=3)), "from the origin"),
         "no position": (image_body(voxels, np.nan * matrix), "finite"),
         "a part": (image_body(voxels, matrix, part=(8, 8, 8)), "whole volumes"),
         "cut short": (whole[:-9], "damaged"),

@@ -16,6 +16,8 @@ except ImportError:
 
 _NAME = "live image"
 _FINEST_MM, _WIDEST_MM = 0.005, 1000
+_FARTHEST_MM = 100_000
+"""From the origin. A TRANSFORM holds float32, whose steps there are 0.008 mm."""
 _EXTENDED_HEADER = struct.Struct(">HHI")
 """From header version 2, a body begins with the sizes of this, of the metadata's index, and of the metadata."""
 _PLAIN_IMAGE = {"header_version": 1, "message_type": "IMAGE", "device_name": "", "timestamp": 0}
@@ -33,7 +35,7 @@ def unpack_volume(message: Message) -> Volume:
         raise InputError(f"{_NAME}: it is a part of a volume; set the server to send whole volumes") from None
     except (struct.error, KeyError, ValueError):
         raise InputError(f"{_NAME}: the message is damaged: its size or voxel type does not fit its voxels") from None
-    voxels = image.image if image.image.ndim == 3 else grey_from_colour(np.moveaxis(image.image, -1, 0), _NAME)
+    voxels = image.image if image.image.ndim == 3 else grey_from_colour(image.image[None], _NAME)[0]
     voxels = np.require(voxels, voxels.dtype.newbyteorder("="), ["C_CONTIGUOUS", "ALIGNED"])
     volume = Volume(voxels, image.ijk_to_world_matrix, _NAME)
     _check_scale(volume)
@@ -47,6 +49,10 @@ def _check_scale(volume: Volume) -> None:
     if (spacing < _FINEST_MM).any() or (spacing * size[size > 1] > _WIDEST_MM).any():
         sides = " x ".join(f"{side:.3g}" for side in size * volume.spacing)
         raise InputError(f"{_NAME}: it measures {sides} mm; check that the server gives the spacing in millimetres")
+    if abs(volume.voxel_to_world[:3, 3]).max() > _FARTHEST_MM:
+        raise InputError(
+            f"{_NAME}: it lies over {_FARTHEST_MM // 1000} m from the origin; check the server's transform"
+        )
 
 
 def _content(version: int, body: memoryview) -> memoryview:
