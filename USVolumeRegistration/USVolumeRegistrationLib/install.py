@@ -6,6 +6,7 @@ import slicer
 from slicer.i18n import tr as _
 
 REQUIREMENTS = (
+    "filelock>=3.12",
     "matplotlib>=3.7",
     "pillow>=10.1",
     "pydicom>=2.4",

@@ -57,3 +57,10 @@ def test_transform_names_differ_and_stay_inside_the_folder(tmp_path):
 def test_a_list_that_cannot_be_used(tmp_path, text, cause):
     with pytest.raises(InputError, match=f"pairs.csv: .*{cause}"):
         listed(tmp_path, text)
+
+
+def test_backslashes_and_a_number_that_its_decimal_comma_has_split(tmp_path):
+    good, split = listed(tmp_path, 'fixed,moving,moving_spacing\nus\\a,b,"1,5"\na,b,1,5\n')
+    assert good.paths[0] == tmp_path / "us" / "a"
+    with pytest.raises(InputError, match="more cells than the header"):
+        split.choice("moving", "")

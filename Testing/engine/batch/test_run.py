@@ -7,13 +7,15 @@ from itertools import count
 from pathlib import Path
 from threading import Event
 
+import numpy as np
 import pytest
 
 import usreg
 from Testing.engine.loops import heartbeat
+from Testing.engine.samples import rigid
 from usreg.batch import records
 from usreg.cli import main
-from usreg.files import read_transform, write_volume
+from usreg.files import read_transform, write_transform, write_volume
 from usreg.files.choices import Choice
 from usreg.simulation import mean_error_mm
 
@@ -166,3 +168,53 @@ def test_torchrun_ranks_share_the_list(simulated_pair):
     assert done.stdout.count("3 trusted, 0 not trusted, 0 failed\n") == 1
     assert [row["line"] for row in results()] == ["2", "3", "4"]
     assert simulated_pair.error_mm(read_transform(Path("out", results()[1]["transform"]))) < 1
+
+
+def test_another_patients_list_never_replaces_a_result(volumes, capsys):
+    write_list(GOOD)
+    assert main(BATCH) == 0
+    before = {path: path.read_bytes() for path in Path("out").glob("[!.]*")}
+    Path("other").mkdir()
+    for source, name in (("pairs.csv", "pairs.csv"), ("fixed.nrrd", "fixed.nrrd"), ("fixed.nrrd", "moving.nrrd")):
+        shutil.copy(source, Path("other", name))
+    assert main(["batch", "other/pairs.csv", "-o", "out"]) == 2
+    assert "results of another list" in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in Path("out").glob("[!.]*")} == before
+
+    moved = shutil.copytree(volumes, volumes.with_name("moved study"))
+    assert main(["batch", str(moved / "pairs.csv"), "-o", str(moved / "out")]) == 0
+
+    Path("out/.usreg-list").unlink()  # as in a folder from before lists were noted
+    assert main(["batch", "other/pairs.csv", "-o", "out"]) == 0
+    assert {path: Path("out/earlier-1", path.name).read_bytes() for path in before} == before
+
+
+def test_a_second_batch_at_once_is_turned_away(before_each, capsys):
+    write_list(SAME)
+    statuses = []
+    before_each(lambda: statuses.append(main(BATCH)))
+    assert [main(BATCH), *statuses] == [0, 2]
+    assert "another batch is writing" in capsys.readouterr().err
+
+
+def test_masks_and_first_poses_work_as_the_options_do(simulated_pair):
+    moving, away = simulated_pair.moving, rigid((0, 2.5, 0), (80, 0, 0))
+    half = moving.voxels * (np.arange(moving.voxels.shape[2]) < 0.6 * moving.voxels.shape[2])
+    write_volume(moving.moved(away), "far.nrrd")
+    write_volume(usreg.Volume(half, away @ moving.voxel_to_world), "mask.nrrd")
+    write_transform(simulated_pair.moving_to_fixed @ np.linalg.inv(away), "start.tfm")
+    rows = ["", ",start.tfm", "mask.nrrd,start.tfm"]
+    Path("pairs.csv").write_text(
+        "\n".join(["fixed,moving,Moving mask,initial", *(f"fixed.nrrd,far.nrrd,{r}" for r in rows)])
+    )
+    assert main([*BATCH, "--method", "local"]) == 3
+    lost, started, masked = results()
+    assert lost["status"] == "not trusted"
+    assert simulated_pair.error_mm(read_transform(Path("out", started["transform"])) @ away) < 1
+    expected = usreg.register("fixed.nrrd", "far.nrrd", method="local", initial="start.tfm", moving_mask="mask.nrrd")
+    np.testing.assert_allclose(read_transform(Path("out", masked["transform"])), expected.moving_to_fixed, atol=1e-3)
+    assert masked["overlap"] != started["overlap"]
+
+    write_volume(usreg.Volume(half * 0, moving.voxel_to_world), "mask.nrrd")
+    main([*BATCH, "--method", "local"])
+    assert results()[2]["status"] != "trusted"

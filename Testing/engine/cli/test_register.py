@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import SimpleITK as sitk
+import torch
 from PIL import Image
 
 from Testing.engine.samples import philips_cartesian, save, write_nrrd
@@ -109,3 +110,17 @@ def test_the_simulated_ct_is_not_taken_for_ultrasound(simulated_pair, capsys):
     write_volume(simulated_pair.ct(), "ct.nrrd")
     assert main(["register", "fixed.nrrd", "ct.nrrd"]) == 2
     assert "ct.nrrd: it looks like a CT" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "exhaust",
+    [lambda: np.empty(2**60, "u1"), lambda: torch.empty(2**58), lambda: sitk.Image([2**19] * 3, sitk.sitkUInt8)],
+    ids=["numpy", "torch", "ITK"],
+)
+def test_running_out_of_memory_is_one_line_and_keeps_the_transform(exhaust, simulated_pair, monkeypatch, capsys):
+    monkeypatch.setattr("usreg.scan.resample.resample", lambda *_: exhaust())
+    assert main([*PAIR, "-o", "t.tfm", "--resampled", "r.nrrd"]) == 2
+    assert simulated_pair.error_mm(read_transform("t.tfm")) < 1
+    monkeypatch.setattr("usreg.recordings.register", lambda *_, **__: exhaust())
+    assert main(PAIR) == 2
+    assert ["not enough memory" in line for line in capsys.readouterr().err.splitlines()] == [True, True]

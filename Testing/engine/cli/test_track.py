@@ -1,5 +1,6 @@
 import csv
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -90,3 +91,17 @@ def test_bad_input_is_one_line_and_changes_nothing(tmp_path, options, message, c
     (line,) = capfd.readouterr().err.splitlines()
     assert message in line
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("fault", [KeyboardInterrupt, MemoryError])
+def test_the_outputs_are_always_those_of_one_run(monkeypatch, fault):
+    write_loop("two.seq.nrrd", heartbeat()[:2])
+    write_loop("three.seq.nrrd", heartbeat()[:3])
+    assert main(["track", "beat.seq.nrrd", "two.seq.nrrd", "-o", "out", "--stabilised"]) == 0
+    monkeypatch.setattr("usreg.reports.track.resample", Mock(side_effect=fault))
+    status = main(["track", "beat.seq.nrrd", "three.seq.nrrd", "-o", "out", "--stabilised"])
+    (volumes,) = Path("out").glob("*.nrrd")
+    expected = (2, 3, "earlier-stabilised.seq.nrrd") if fault is MemoryError else (130, 2, "stabilised.seq.nrrd")
+    assert (status, len(table()), volumes.name) == expected
+    assert len(read_sequence(volumes).frames) == 2
+    assert not list(Path("out").glob(".*"))

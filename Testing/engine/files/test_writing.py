@@ -1,3 +1,4 @@
+import subprocess
 import sys
 
 import numpy as np
@@ -84,3 +85,39 @@ def test_outputs_never_replace_inputs(tmp_path):
             check_outputs([output], [volume, series])
     with pytest.raises(InputError, match="two outputs"):
         check_outputs([tmp_path / "b.nrrd", series / "../b.nrrd"], [volume])
+
+
+def test_what_a_killed_run_left_is_removed_and_a_living_ones_is_not(tmp_path):
+    code = """
+import os, sys
+from usreg.files.atomic import atomic_write, written_together
+with written_together():
+    for name in "ab":
+        with atomic_write(name) as scratch:
+            scratch.write_text("killed")
+    os._exit(9)
+"""
+    (tmp_path / "a").write_text("earlier")
+    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode == 9
+    assert len(list(tmp_path.glob(".usreg-*/[ab]"))) == 2
+    with atomic_write(tmp_path / "c") as living:
+        living.write_text("first")
+        with atomic_write(tmp_path / "d") as other:
+            other.write_text("second")
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"a": "earlier", "c": "first", "d": "second"}
+
+
+def test_the_scratch_folder_has_the_rights_of_any_other(tmp_path):
+    (tmp_path / "usual").mkdir()
+    with atomic_write(tmp_path / "a") as scratch:
+        scratch.touch()
+        assert scratch.parent.stat().st_mode == (tmp_path / "usual").stat().st_mode
+
+
+def test_on_windows_itk_runs_under_a_utf_8_locale(tmp_path, monkeypatch):
+    locales, seen, write = ["Norwegian.1252"], [], sitk.WriteImage
+    monkeypatch.setattr("usreg.files.formats._WINDOWS", True)
+    monkeypatch.setattr("locale.setlocale", lambda _category, new=None: locales.append(new) if new else locales[-1])
+    monkeypatch.setattr(sitk, "WriteImage", lambda *arguments: seen.append(locales[-1]) or write(*arguments))
+    write_volume(oblique_volume(), tmp_path / "Røise.nrrd")
+    assert (seen, locales[-1]) == ([".UTF-8"], "Norwegian.1252")

@@ -12,7 +12,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, BinaryIO
 
-from usreg import InputError
+from usreg.errors import OUT_OF_MEMORY, InputError, is_out_of_memory
 from USVolumeRegistrationLib.process.messages import Codec
 
 
@@ -39,7 +39,7 @@ def main(folder: Path, device: str) -> None:
             reply = {"error": str(error)}
         except Exception as error:
             traceback.print_exc()
-            reply = {"error": f"{type(error).__name__}: {error}"}
+            reply = {"error": OUT_OF_MEMORY if is_out_of_memory(error) else f"{type(error).__name__}: {error}"}
 
 
 def _listen(requests: BinaryIO, lines: SimpleQueue[bytes], folder: Path) -> None:

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import timedelta
 from typing import TypeVar
+
+from usreg.errors import InputError
 
 T = TypeVar("T")
 
@@ -47,6 +49,21 @@ def joined() -> Iterator[None]:
         distributed.barrier()
     finally:
         distributed.destroy_process_group()
+
+
+@contextmanager
+def on_first(context: AbstractContextManager) -> Iterator[None]:
+    """The first rank enters `context` for all. The others wait for that, and raise its InputError too."""
+    with ExitStack() as stack:
+        errors = []
+        try:
+            if is_first():
+                stack.enter_context(context)
+        except InputError as error:
+            errors.append(error)
+        if errors := gather(errors):
+            raise errors[0]
+        yield
 
 
 def gather(items: list[T]) -> list[T]:

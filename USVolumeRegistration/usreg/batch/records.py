@@ -12,6 +12,7 @@ import usreg
 from usreg.files.atomic import atomic_write
 from usreg.recordings import Recordings
 from usreg.result import Registration
+from usreg.volume import Volume
 
 PACKAGE = Path(usreg.__file__).parent
 
@@ -29,12 +30,14 @@ class Records:
         for path in filter(Path.is_file, self._engine):
             self._settings.update(xxh3_128(path.read_bytes()).digest())
 
-    def fingerprint(self, recordings: Recordings) -> str:
+    def fingerprint(self, recordings: Recordings, row_options: dict[str, Any]) -> str:
         digest = self._settings.copy()
-        digest.update(f"{recordings.paired} {len(recordings.fixed.frames)}".encode())
-        for volume in (*recordings.fixed.frames, *recordings.moving.frames):
+        digest.update(f"{recordings.paired} {len(recordings.fixed.frames)} {sorted(row_options)}".encode())
+        digest.update(np.asarray(row_options.get("initial", 0)).tobytes())
+        masks = [option for option in row_options.values() if isinstance(option, Volume)]
+        for volume in (*recordings.fixed.frames, *recordings.moving.frames, *masks):
             digest.update(f"{volume.voxels.shape} {volume.voxels.dtype} {volume.voxel_to_world.tolist()}".encode())
-            digest.update(volume.voxels.data)
+            digest.update(np.ascontiguousarray(volume.voxels).data)
         return digest.hexdigest()
 
     def load(self, fingerprint: str) -> Registration | None:

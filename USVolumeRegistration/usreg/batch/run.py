@@ -12,12 +12,13 @@ import torch
 from tqdm import tqdm
 
 from usreg.batch import ranks
+from usreg.batch.folder import claimed
 from usreg.batch.outcome import Outcome
 from usreg.batch.pairs import Row, read_pairs
 from usreg.batch.records import Records
 from usreg.batch.table import RESULTS, write_results
 from usreg.compute.backend import CPU
-from usreg.errors import InputError
+from usreg.errors import OUT_OF_MEMORY, InputError, is_out_of_memory
 from usreg.files import check_outputs
 from usreg.recordings import Recordings
 from usreg.registration import ESTIMATORS
@@ -29,12 +30,12 @@ _READING = Lock()  # ITK's readers keep their errors in global state
 def run_batch(list_path: Path, folder: Path, spacing: str, options: dict[str, Any]) -> list[Outcome]:
     """Write a transform for each trusted pair, and results.csv. `options` go to `usreg.register`."""
     pairs = read_pairs(list_path)
-    outputs = [folder / name for name in {RESULTS, *(pair.transform_name for pair in pairs)}]
-    check_outputs(outputs, [list_path, *(path for pair in pairs for path in pair.paths)])
+    names = {RESULTS, *(pair.transform_name for pair in pairs)}
+    check_outputs((folder / name for name in names), [list_path, *(path for pair in pairs for path in pair.paths)])
     ESTIMATORS[options["method"]](options["weights"], options["filter"], CPU)  # bad weights stop the run, not each pair
     records = Records(folder, options)
 
-    with ranks.joined(), _workers() as pool:
+    with ranks.joined(), ranks.on_first(claimed(folder, list_path, names)), _workers() as pool:
         mine, outcomes = ranks.share(pairs), []
         finished = pool.map(partial(_register, spacing=spacing, records=records, options=options), mine)
         for outcome in tqdm(finished, total=len(mine), unit="pair", disable=not ranks.is_first()):
@@ -63,13 +64,16 @@ def _register(pair: Row, spacing: str, records: Records, options: dict[str, Any]
     try:
         with _READING:
             recordings = Recordings.read(pair.choice("fixed", spacing), pair.choice("moving", spacing))
-        fingerprint = records.fingerprint(recordings)
+            row_options = pair.options()
+        fingerprint = records.fingerprint(recordings, row_options)
         if earlier := records.load(fingerprint):
             return Outcome(pair, earlier, resumed=True)
-        result = recordings.register(**options)
+        result = recordings.register(**options, **row_options)
     except InputError as error:
         return Outcome(pair, error=str(error))
-    except Exception as error:  # such as memory running out: reported, and the other pairs go on
+    except Exception as error:  # reported, and the other pairs go on
+        if is_out_of_memory(error):
+            return Outcome(pair, error=OUT_OF_MEMORY)
         return Outcome(pair, error=f"{type(error).__name__}: {' '.join(str(error).split())}")
     records.save(fingerprint, result)
     return Outcome(pair, result)

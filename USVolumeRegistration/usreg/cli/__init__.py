@@ -10,7 +10,7 @@ import sys
 from usreg import __version__
 from usreg.cli import batch, demo, live, locate, register, replay, simulate, track
 from usreg.cli.report import BAD_INPUT, INTERRUPTED, native_stderr_muted, print_error
-from usreg.errors import InputError
+from usreg.errors import OUT_OF_MEMORY, InputError, is_out_of_memory
 
 _COMMANDS = {
     "demo": demo,
@@ -22,7 +22,7 @@ _COMMANDS = {
     "locate": locate,
     "simulate": simulate,
 }
-_STATUSES = "exit status: 0 trusted, 2 bad input or usage, 3 ran but not trusted"
+_STATUSES = "exit status: 0 trusted, 2 bad input, bad usage or too little memory, 3 ran but not trusted"
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -36,6 +36,11 @@ def main(argv: list[str] | None = None) -> int:
             return _COMMANDS[args.command].run(args)
     except InputError as error:
         print_error(str(error))
+        return BAD_INPUT
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        print_error(OUT_OF_MEMORY)
         return BAD_INPUT
     except KeyboardInterrupt:
         print("usreg: interrupted", file=sys.stderr)

@@ -36,7 +36,7 @@ def add_reference_options(inputs: argparse._ActionsContainer) -> None:
         default="",
         help="the frames of REFERENCE that make one heartbeat, from 0, such as 0-11 (default: all)",
     )
-    inputs.add_argument("--mask", type=Path, metavar="FILE", help="use REFERENCE only where this is not 0")
+    inputs.add_argument("--mask", type=Path, metavar="FILE", help="use REFERENCE only in this mask, or in FILE#SEGMENT")
 
 
 def add_spacing_option(parser: argparse._ActionsContainer, *roles: str) -> None:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from usreg.cli.arguments import add_engine_options, add_spacing_option, engine_options
-from usreg.cli.report import NOT_TRUSTED, TRUSTED, as_json, as_text, print_withheld
+from usreg.cli.report import NOT_TRUSTED, TRUSTED, as_json, as_text, needing_memory, print_withheld
 
 _ROLES = ("fixed", "moving")
 
@@ -30,7 +30,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     loops = parser.add_argument_group("sequences", "Frames of like cardiac phase are found from the images by default.")
     for role in _ROLES:
         name = role.upper()
-        inputs.add_argument(f"--{role}-mask", type=Path, metavar="FILE", help=f"use {name} only where this is not 0")
+        inputs.add_argument(
+            f"--{role}-mask",
+            type=Path,
+            metavar="FILE",
+            help=f"use {name} only in this mask or segmentation, or in FILE#SEGMENT",
+        )
         loops.add_argument(
             f"--{role}-frame",
             f"--{role}-frames",
@@ -61,25 +66,29 @@ def run(args: argparse.Namespace) -> int:
     options = {"fixed_mask": args.fixed_mask, "moving_mask": args.moving_mask, **engine_options(args)}
     result = recordings.register(initial=args.initial, **options)
 
-    written, shown = {}, {}
     accepted = result.trusted or args.force
-    if args.picture or (args.resampled and accepted):
-        (fixed, fixed_frames), (moving, moving_frames) = recordings.at_like_phases(result)
-        if len(recordings.fixed.frames) + len(recordings.moving.frames) > 2:
-            shown = {"fixed_frames_shown": fixed_frames, "moving_frames_shown": moving_frames}
-            written["Frames shown"] = f"fixed {_in_words(fixed_frames)}, moving {_in_words(moving_frames)}"
-    if args.picture:
-        from usreg.reports.picture import write_picture
+    written, shown = dict[str, str](), dict[str, tuple[int, ...]]()
+    try:  # the result first, and it is printed whatever becomes of the far larger images
+        if args.output and accepted:
+            result.save(args.output)
+            written["Transform"] = str(args.output)
+        if args.picture or (args.resampled and accepted):
+            (fixed, fixed_frames), (moving, moving_frames) = recordings.at_like_phases(result)
+            if len(recordings.fixed.frames) + len(recordings.moving.frames) > 2:
+                shown = {"fixed_frames_shown": fixed_frames, "moving_frames_shown": moving_frames}
+                written["Frames shown"] = f"fixed {_in_words(fixed_frames)}, moving {_in_words(moving_frames)}"
+        if args.picture:
+            from usreg.reports.picture import write_picture
 
-        write_picture(fixed, moving, result, args.picture)
-        written["Picture"] = str(args.picture)
-    if args.resampled and accepted:
-        write_volume(resample(moving.moved(result.moving_to_fixed), fixed), args.resampled)
-        written["Resampled"] = str(args.resampled)
-    if args.output and accepted:
-        result.save(args.output)
-        written["Transform"] = str(args.output)
-    print(as_json(result, **shown) if args.json else as_text(result, written))
+            with needing_memory(args.picture):
+                write_picture(fixed, moving, result, args.picture)
+            written["Picture"] = str(args.picture)
+        if args.resampled and accepted:
+            with needing_memory(args.resampled):
+                write_volume(resample(moving.moved(result.moving_to_fixed), fixed), args.resampled)
+            written["Resampled"] = str(args.resampled)
+    finally:
+        print(as_json(result, **shown) if args.json else as_text(result, written))
     for withheld in () if accepted else filter(None, (args.output, args.resampled)):
         print_withheld(withheld)
     return TRUSTED if result.trusted else NOT_TRUSTED

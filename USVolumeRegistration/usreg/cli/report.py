@@ -9,6 +9,8 @@ from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from usreg.errors import OUT_OF_MEMORY, InputError, is_out_of_memory
+
 if TYPE_CHECKING:
     from usreg.result import Registration
 
@@ -44,8 +46,22 @@ def print_error(message: str) -> None:
 
 
 def print_withheld(path: Path) -> None:
-    earlier = "; the file there is from an earlier run" if path.exists() else ""
-    print_error(f"{path}: not written, since the result is not trusted (--force writes it){earlier}")
+    print_error(_not_written(path, "the result is not trusted (--force writes it)"))
+
+
+@contextmanager
+def needing_memory(path: Path) -> Iterator[None]:
+    """If memory runs out in the block, say which output that has cost."""
+    try:
+        yield
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise InputError(_not_written(path, OUT_OF_MEMORY)) from None
+        raise
+
+
+def _not_written(path: Path, cause: str) -> str:
+    return f"{path}: not written, since {cause}" + ("; the file there is from an earlier run" if path.exists() else "")
 
 
 @contextmanager

@@ -2,11 +2,12 @@
 
 import argparse
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from usreg.cli.arguments import add_engine_options, add_reference_options, add_spacing_option, engine_options
-from usreg.cli.report import NOT_TRUSTED, TRUSTED, as_rows, print_error
+from usreg.cli.report import NOT_TRUSTED, TRUSTED, as_rows, needing_memory, print_error
 from usreg.errors import InputError
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ def run(args: argparse.Namespace) -> int:
 
     import usreg
     from usreg.files import check_outputs
+    from usreg.files.atomic import written_together
     from usreg.files.choices import Choice
     from usreg.recordings import Recording
     from usreg.reports.track import write_frames, write_stabilised, write_transforms
@@ -50,7 +52,8 @@ def run(args: argparse.Namespace) -> int:
         paths["Stabilised"] = stabilised
     if args.output.is_file():
         raise InputError(f"{args.output}: it is a file, where the name of a folder is expected")
-    check_outputs(paths.values(), filter(None, (args.reference, args.sequence, args.mask, args.weights)))
+    inputs = list(filter(None, (args.reference, args.sequence, args.mask, args.weights)))
+    check_outputs(paths.values(), inputs)
 
     beat = Choice(args.reference, args.reference_frames, args.reference_spacing or args.spacing)
     reference = Recording.read(beat, "reference")
@@ -63,15 +66,35 @@ def run(args: argparse.Namespace) -> int:
             lost += not results[-1].trusted
             progress.set_postfix(lost=lost, refresh=False)
 
-    write_transforms(results, sequence, paths["Transforms"])
-    write_frames(results, sequence, reference.numbers, paths["Table"])
-    write_plot(results, sequence.times, paths["Plot"])
-    if args.stabilised:
-        write_stabilised(results, sequence, reference.frames[0], stabilised)
-    elif stabilised.exists():
-        print_error(f"{stabilised}: it is from an earlier run (--stabilised writes it anew)")
+    failure = None
+    with written_together():
+        write_transforms(results, sequence, paths["Transforms"])
+        write_frames(results, sequence, reference.numbers, paths["Table"])
+        write_plot(results, sequence.times, paths["Plot"])
+        try:
+            if args.stabilised:
+                with needing_memory(stabilised):
+                    write_stabilised(results, sequence, reference.frames[0], stabilised)
+        except InputError as error:  # too little memory or disk, which must not cost the poses
+            failure = error
+            del paths["Stabilised"]
+        if "Stabilised" not in paths:
+            _set_aside(stabilised, inputs)
     print(as_rows(_summary(results) | {label: str(path) for label, path in paths.items()}))
+    if failure:
+        raise failure
     return NOT_TRUSTED if lost else TRUSTED
+
+
+def _set_aside(path: Path, inputs: list[Path]) -> None:
+    """An earlier run's stabilised frames must not pass for those of the new poses."""
+    from usreg.files import check_outputs
+
+    earlier = path.with_name(f"earlier-{path.name}")
+    with suppress(InputError, OSError):  # there are none, or this run has read them
+        check_outputs([path, earlier], inputs)
+        path.replace(earlier)
+        print_error(f"{path}: it was from an earlier run, and is now called {earlier.name}")
 
 
 def _summary(results: list["Registration"]) -> dict[str, str]:
