@@ -7,16 +7,22 @@ BIN := $(VENV)/bin
 LIBRARIES := cmake libgl1 libegl1 libxkbcommon0 libdbus-1-3 libglib2.0-0 libx11-6 libfontconfig1 libfreetype6 fonts-dejavu-core
 # The live link is tested against the example programs of OpenIGTLink's own library, which come as source.
 LIBRARIES += g++ libopenigtlink-dev openigtlink-examples
+OLDEST := SimpleITK==2.5.5 pydicom==2.4.5
+OLDEST_TESTS := $(addprefix Testing/engine/,files cli scan/test_inputs.py ct/test_commands.py)
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 APT_INSTALL := $(AS_ROOT) apt-get update -qq && $(AS_ROOT) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq
 
-.PHONY: demo test lint format libraries
+.PHONY: demo test test-oldest lint format libraries
 
 demo: $(VENV)/.demo-ready
 	$(BIN)/usreg demo
 
 test: $(VENV)/.test-ready libraries
 	$(BIN)/python -m pytest $(ARGS)
+
+# The readers and commands again, with the SimpleITK that Slicer 5.12 bundles and the oldest pydicom that is declared.
+test-oldest: $(VENV)/.oldest-ready
+	PYTHONPATH=$(abspath $(VENV))/oldest $(BIN)/python -m pytest $(OLDEST_TESTS) $(ARGS)
 
 lint: $(VENV)/.test-ready
 	$(BIN)/ruff check .
@@ -47,4 +53,8 @@ $(VENV)/.demo-ready: pyproject.toml requirements-dev.txt | $(BIN)/pip
 
 $(VENV)/.test-ready: pyproject.toml requirements-dev.txt | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet -r requirements-dev.txt
+	@touch $@
+
+$(VENV)/.oldest-ready: Makefile $(VENV)/.test-ready
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(VENV)/oldest $(OLDEST)
 	@touch $@
