@@ -19,7 +19,8 @@ def _row(parent, *widgets):
 
 
 class qMRMLNodeComboBox(QtWidgets.QWidget):
-    """Like the real one, it jumps to a neighbour when its node is deleted, and signals that as any other change."""
+    """Like the real one, it jumps to a neighbour when its node is deleted, and loses its node when it rebuilds its rows
+    after a scene is imported. It signals both as any other change."""
 
     SIGNATURES = ("currentNodeChanged(vtkMRMLNode*)",)
     currentNodeChanged = QtCore.Signal(object)
@@ -45,20 +46,26 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
             slicer.mrmlScene.RemoveObserver(tag)
         self.setEnabled(bool(scene))
         if scene:
-            if self.noneEnabled:
-                self._nodes.append(None)
-                self._box.addItem(self.noneDisplay)
             events = (scene.NodeAddedEvent, scene.NodeRemovedEvent)
             self._tags = [scene.AddObserver(event, self._update, 10) for event in events]
-            self._update()
+            self._tags.append(scene.AddObserver(scene.EndImportEvent, self._rebuild, 10))
+            self._rebuild()
 
     def currentNode(self):
         index = self._box.currentIndex()
-        return self._nodes[index] if index >= 0 else None
+        return self._nodes[index] if 0 <= index < len(self._nodes) else None
 
     def setCurrentNode(self, node):
         self._update()
         self._box.setCurrentIndex(self._nodes.index(node) if node in self._nodes else self.noneEnabled - 1)
+
+    def _rebuild(self, *_event):
+        self._nodes.clear()
+        self._box.clear()
+        if self.noneEnabled:
+            self._nodes.append(None)
+            self._box.addItem(self.noneDisplay)
+        self._update()
 
     def _update(self, *_event):
         wanted = [

@@ -1,6 +1,7 @@
 """Fuse with CT: the ultrasound is found in the CT, and what is drawn on the CT lands on the ultrasound."""
 
 import random
+import re
 from dataclasses import replace
 from functools import cache, partial
 
@@ -10,6 +11,7 @@ import slicer
 from slicer import util
 
 import usreg
+from Testing.engine.screens import LEFT, TOP, on_screen, with_new_noise
 from Testing.examples import blocks
 from Testing.slicer_module.scenes import (
     FUSION_MM,
@@ -33,6 +35,8 @@ from Testing.slicer_module.scenes import (
 from usreg.ct.points import read_points
 from usreg.simulation import Heart, Scanner
 from usreg.simulation.chest import Chest
+from USVolumeRegistrationLib.panel.status import GOOD
+from USVolumeRegistrationLib.scene.alignment import Origin, alignmentOf
 from USVolumeRegistrationLib.scene.change import Change
 from USVolumeRegistrationLib.scene.fusion import fusionArguments, placeFusion
 from USVolumeRegistrationLib.scene.request import Request
@@ -254,4 +258,52 @@ def test_the_tutorials_python_example_runs(beats):
     names["recordingProxyNode"] = add_sequence([frame.volume for frame in beats[1][:2]], "recording")[0]
     exec(*blocks("docs/slicer-tutorial.md", "python"), names)
     assert [result.trusted for result in names["results"]] == [True, True]
+    assert scene.error_mm() < FUSION_MM
+
+
+def test_a_registration_says_what_is_known_of_the_cts_alignment(host, panel, tmp_path):
+    scene, ui = Scene(manual=rigid(0, (1, 0, 0), (0, 0, 600))), panel.ui
+    scene.choose(host, panel, moving=add_volume(view(moved=True).fixed, "later"))
+    host.click(ui.registerButton)
+    assert ui.verdictLabel.text.startswith("The CT is not fused.")
+    assert GOOD not in ui.verdictLabel.styleSheet
+
+    host.click(ui.fuseButton)
+    fusion_mm = float(re.search(r"Expected error: up to ([\d.]+) mm", ui.detailsLabel.text)[1])
+    assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "case.mrb"))
+    assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "case.mrb"), True)
+    host.qapp.processEvents()
+    host.click(ui.registerButton)
+    total_mm, stated_mm, motion_mm = map(float, re.findall(r"([\d.]+) mm", ui.detailsLabel.text)[:3])
+    assert (GOOD in ui.verdictLabel.styleSheet, stated_mm) == (True, fusion_mm)
+    assert total_mm == pytest.approx(fusion_mm + motion_mm, abs=0.11)
+    assert view(moved=True).error_mm(relative(util.getNode("later"), util.getNode("CT"))) < total_mm
+
+    util.updateTransformMatrixFromArray(util.getNode("manual"), rigid(0, (1, 0, 0), (0, 3, 600)))
+    host.qapp.processEvents()
+    assert ui.detailsLabel.text.startswith("The CT was placed by hand.")
+
+
+def test_images_that_overlap_as_loaded_or_by_a_rejected_fusion_are_not_called_fused(logic):
+    scene = Scene(manual=None)
+    request = Request(scene.fixed, None, ct=scene.ct)
+    assert alignmentOf(request).origin is Origin.AS_LOADED
+    logic.applyFusion(request, usreg.Registration(view().moving_to_fixed, False, "", "", *[0.0] * 7, "cpu", {}))
+    assert alignmentOf(request).origin is Origin.FORCED
+    logic.undo()
+    assert alignmentOf(request).origin is Origin.AS_LOADED
+
+
+def test_a_cine_in_colour_is_fused_by_its_sector_alone(logic):
+    scene, image = Scene(flat=True), view(flat=True).fixed
+    frames = with_new_noise(image.voxels[0], 4)
+    cine, browser = add("vtkMRMLSequenceNode", "cine"), add("vtkMRMLSequenceBrowserNode")
+    placed = image.voxel_to_world @ rigid(0, (1, 0, 0), (-LEFT, -TOP, 0))
+    for n, picture in enumerate(on_screen(frames)):
+        cine.SetDataNodeAtValue(util.addVolumeFromArray(picture[None], placed, "", "vtkMRMLVectorVolumeNode"), str(n))
+    browser.SetAndObserveMasterSequenceNodeID(cine.GetID())
+    scene.fixed = browser.GetProxyNode(cine)
+    sent = fusionArguments(Request(scene.fixed, None, ct=scene.ct))["us"]
+    assert max(np.count_nonzero(frame.voxels) for frame in sent) <= np.count_nonzero(image.voxels)
+    assert logic.fuse(scene.fixed, scene.ct, esophagus=scene.esophagus, samePhase=True).trusted
     assert scene.error_mm() < FUSION_MM

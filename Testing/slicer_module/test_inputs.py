@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+import slicer
 from slicer import util
 
 import usreg
 from Testing.slicer_module.scenes import TOLERANCE_MM, add, add_transform, snapshot, to_world
+from usreg.files import write_volume
 from USVolumeRegistrationLib.scene.request import Request
 
 SCALAR, VECTOR = "vtkMRMLScalarVolumeNode", "vtkMRMLVectorVolumeNode"
@@ -76,3 +78,10 @@ def test_the_current_position_is_passed_between_the_probe_frames(story):
     assert "initial" not in Request(story.fixed, story.moving).arguments()
     initial = Request(story.fixed, story.moving, fromCurrentPosition=True).arguments()["initial"]
     assert story.pair.error_mm(initial) < 1e-6
+
+
+def test_a_plus_sweep_that_slicer_has_stacked_is_refused(logic, story, tmp_path):
+    write_volume(story.pair.moving, tmp_path / "sweep.igs.mha")
+    stacked = slicer.modules.volumes.logic().AddArchetypeVolume(str(tmp_path / "sweep.igs.mha"), "sweep", 0)
+    with pytest.raises(usreg.InputError, match='"sweep" is a PLUS sequence'):
+        logic.register(story.fixed, stacked)

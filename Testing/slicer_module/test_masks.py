@@ -12,9 +12,11 @@ from Testing.slicer_module.scenes import (
     add_roi,
     add_segmentation,
     add_transform,
+    add_volume,
     same_place,
     to_world,
 )
+from USVolumeRegistrationLib.scene.esophagus import checkEsophagus, esophagusPoints
 from USVolumeRegistrationLib.scene.request import Request
 
 
@@ -66,3 +68,14 @@ def test_a_mask_keeps_a_misleading_part_out_and_goes_with_its_volume(logic, stor
         assert story.error_mm() < TOLERANCE_MM
         assert same_place(to_world(mask), to_world(story.moving))
         assert same_place(to_world(roi), np.eye(4))
+
+
+def test_a_label_map_as_a_mask_and_one_of_its_labels_as_the_esophagus(story):
+    labels = np.zeros_like(story.pair.moving.voxels)
+    labels[20:50, 30:40, 10:70], labels[10:60, 5, 5] = 1, 5
+    grid = story.pair.moving.voxel_to_world
+    node = add_volume(usreg.Volume(labels, grid), "labels", "vtkMRMLLabelMapVolumeNode")
+    assert np.allclose(points(moving_mask(story, node)), points(usreg.Volume(labels, grid)))
+    with pytest.raises(usreg.InputError, match="Choose the segment"):
+        checkEsophagus(node, "")
+    assert np.allclose(esophagusPoints(node, "5")[:, :3], points(usreg.Volume(labels == 5, grid)))

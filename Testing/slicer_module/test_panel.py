@@ -254,3 +254,16 @@ def test_every_control_has_a_tooltip_and_only_properties_that_exist(panel):
     unknown = [bytes(name) for w in named if isinstance(w, QtWidgets.QWidget) for name in w.dynamicPropertyNames()]
     assert [name for name in unknown if not name.startswith((b"_q_", b"_PySide"))] == []
     assert panel.ui.advanced.collapsed
+
+
+def test_the_chosen_nodes_stay_chosen_when_a_scene_is_imported(host, panel, story):
+    host.qapp.processEvents()
+    chosen = panel.controller.parameters().request()
+    assert (chosen.fixed, chosen.moving, chosen.ct) == (story.fixed, story.moving, story.ct)
+    slicer.mrmlScene.SetLoadFromXMLString(True)
+    slicer.mrmlScene.SetSceneXMLString('<MRML><LinearTransform id="vtkMRMLLinearTransformNode9" name="new"/></MRML>')
+    assert slicer.mrmlScene.Import()
+    slicer.mrmlScene.SetLoadFromXMLString(False)
+    host.qapp.processEvents()
+    assert panel.controller.parameters().request() == chosen
+    assert panel.ui.movingSelector.currentNode() is story.moving

@@ -9,6 +9,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 import usreg
 from USVolumeRegistrationLib import install
+from USVolumeRegistrationLib.scene.alignment import recordFusion
 from USVolumeRegistrationLib.scene.change import Change
 from USVolumeRegistrationLib.scene.fusion import checkFusion, fusionArguments, placeFusion
 from USVolumeRegistrationLib.scene.placement import checkOutput, place, placeSequence
@@ -96,6 +97,7 @@ class USVolumeRegistrationLogic(ScriptedLoadableModuleLogic):
     def applyFusion(self, request: Request, result: usreg.Registration) -> slicer.vtkMRMLLinearTransformNode:
         checkFusion(request)
         self.lastChange = Change(None, partial(placeFusion, request, result.moving_to_fixed))
+        recordFusion(self.lastChange.output, request, result)
         return self.lastChange.output
 
     def undo(self) -> None:

@@ -105,7 +105,7 @@ class Follower:
         headline = _("Following")
         if span:
             headline = _("Following: {rate:.1f} volumes a second").format(rate=(len(self._times) - 1) / span)
-        return Status(headline, motionLine(self.latest), GOOD)
+        return Status(headline, motionLine(self.latest), GOOD, self.latest.expected_error_mm)
 
     def _onFrame(self, _node: slicer.vtkMRMLVolumeNode, _event: str) -> None:
         self._unsent = True

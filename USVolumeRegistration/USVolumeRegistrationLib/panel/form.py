@@ -92,7 +92,7 @@ class Form:
             self._store("segment", list(self._segments)[index])
 
     def _storeNode(self, role: str, node: slicer.vtkMRMLNode | None) -> None:
-        # A selector whose node is deleted jumps to a neighbour, which is not the user's choice.
+        # A selector whose node is deleted jumps to a neighbour, and an import empties it. Neither is a choice.
         if not (self._showing or self._watcher.sceneIsChanging()):
             self._parameters().choose(**{role: node})
             if role == "esophagus":  # Segment IDs repeat from one segmentation to the next.

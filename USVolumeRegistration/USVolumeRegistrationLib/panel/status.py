@@ -1,12 +1,13 @@
 """What the panel says, in plain words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import slicer
 from slicer.i18n import tr as _
 
 from usreg import Registration
+from USVolumeRegistrationLib.scene.alignment import Alignment, Origin
 from USVolumeRegistrationLib.scene.sequences import Playback, frameCount
 
 GOOD, DOUBT, BAD, NEUTRAL = "#1b7837", "#a85d00", "#b2182b", "#555f69"
@@ -18,6 +19,32 @@ class Status:
     headline: str
     details: str = ""
     colour: str = NEUTRAL
+    errorMm: float | None = None
+    """Of a trusted motion between two ultrasound volumes, which says nothing of the CT."""
+
+    def overCt(self, alignment: Alignment | None) -> "Status":
+        """With what is known of the overlay on the CT, whose error is the fusion's and the motion's together."""
+        if self.errorMm is None or alignment is None:
+            return self
+        lines = {
+            Origin.FUSED: _(
+                "Over the CT, the expected error is up to {total:.1f} mm, with {fusion:.1f} mm from the fusion."
+            ),
+            Origin.BY_HAND: _("The CT was placed by hand. Over the CT, the error of that placement comes on top."),
+            Origin.FORCED: _("The fusion with the CT was not trusted, so the error over the CT is not known."),
+            Origin.AS_LOADED: _(
+                "The CT and the fixed ultrasound lie as they were loaded. Unless their files were aligned before, "
+                "the overlay on the CT is wrong: use Fuse with CT."
+            ),
+            Origin.APART: _("The fixed ultrasound lies outside the CT, so the overlay is wrong: use Fuse with CT."),
+        }
+        line = lines[alignment.origin].format(total=self.errorMm + alignment.errorMm, fusion=alignment.errorMm)
+        status = replace(self, details=f"{line}\n{self.details}")
+        if alignment.origin in (Origin.FUSED, Origin.BY_HAND):
+            return status
+        forced = alignment.origin is Origin.FORCED
+        warning = _("The CT's fusion is not trusted.") if forced else _("The CT is not fused.")
+        return replace(status, headline=f"{warning} {_('Between the ultrasounds:')} {self.headline}", colour=DOUBT)
 
     @classmethod
     def ofError(cls, text: str) -> "Status":
@@ -26,7 +53,8 @@ class Status:
     @classmethod
     def ofResult(cls, result: Registration, notes: list[str], applied: bool) -> "Status":
         overlap = _("The volumes overlap by {overlap:.0%}.").format(overlap=result.overlap)
-        return cls._ofVerdict(result, [motionLine(result), overlap], notes, applied)
+        status = cls._ofVerdict(result, [motionLine(result), overlap], notes, applied)
+        return replace(status, errorMm=result.expected_error_mm if result.trusted else None)
 
     @classmethod
     def ofFusion(cls, result: Registration, notes: list[str], applied: bool) -> "Status":
@@ -43,20 +71,20 @@ class Status:
         trusted = [result for result in results if result.trusted]
         if not trusted:
             return cls(_("No frame is trusted. Nothing was moved."), "\n".join([results[0].reason, *notes]), BAD)
+        errorMm = max(result.expected_error_mm for result in trusted)
         lines = [
             _("Play the sequence: the overlay moves with the probe."),
-            _errorLine(max(result.expected_error_mm for result in trusted)),
+            _errorLine(errorMm),
             _timeLine(sum(result.seconds for result in results), trusted[-1].device),
             *notes,
         ]
         if len(trusted) == len(results):
-            return cls(
-                _("Trusted in all {count} frames, and applied").format(count=len(results)), "\n".join(lines), GOOD
-            )
+            headline = _("Trusted in all {count} frames, and applied").format(count=len(results))
+            return cls(headline, "\n".join(lines), GOOD, errorMm)
         lost = _("Lost frames: {frames}. They hold the last good pose, and the views warn when one is on show.")
         lines.insert(0, lost.format(frames=_lostRuns(results)))
         headline = _("Trusted in {trusted} of {count} frames, and applied")
-        return cls(headline.format(trusted=len(trusted), count=len(results)), "\n".join(lines), DOUBT)
+        return cls(headline.format(trusted=len(trusted), count=len(results)), "\n".join(lines), DOUBT, errorMm)
 
     @classmethod
     def _ofVerdict(cls, result: Registration, lines: list[str], notes: list[str], applied: bool) -> "Status":

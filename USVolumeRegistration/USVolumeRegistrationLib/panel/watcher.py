@@ -18,15 +18,17 @@ class SceneWatcher(VTKObservationMixin):
         """Events come in bursts, and before a new node has its voxels, so `onChanged` is called once, after each."""
         super().__init__()
         self._onNodeRemoved = onNodeRemoved
-        self._removals = 0
+        self._upheavals = 0
         self._tags: list[tuple[slicer.vtkMRMLNode, int]] = []
         self._timer = qt.QTimer()
         self._timer.setSingleShot(True)
         self._timer.connect("timeout()", onChanged)
         scene = slicer.mrmlScene
         self.addObserver(scene, scene.StartCloseEvent, lambda _scene, _event: onClosing())
-        # The priorities put this pair around the node selectors' own observers.
-        self.addObserver(scene, scene.NodeAboutToBeRemovedEvent, self._beforeRemoval, priority=100)
+        # The priorities put each pair around the node selectors' own observers, which change their nodes.
+        self.addObserver(scene, scene.EndImportEvent, self._beforeUpheaval, priority=100)
+        self.addObserver(scene, scene.EndImportEvent, self._afterImport, priority=-100)
+        self.addObserver(scene, scene.NodeAboutToBeRemovedEvent, self._beforeUpheaval, priority=100)
         self.addObserver(scene, scene.NodeRemovedEvent, self._afterRemoval, priority=-100)
         self.addObserver(scene, scene.NodeAddedEvent, self._schedule)
         self.addObserver(scene, scene.EndBatchProcessEvent, self._schedule)
@@ -43,7 +45,7 @@ class SceneWatcher(VTKObservationMixin):
         self._tags = [(node, node.AddObserver(event, self._schedule)) for node in nodes for event in events]
 
     def sceneIsChanging(self) -> bool:
-        return bool(self._removals or slicer.mrmlScene.IsBatchProcessing())
+        return bool(self._upheavals or slicer.mrmlScene.IsBatchProcessing())
 
     def stop(self) -> None:
         self.removeObservers()
@@ -53,11 +55,15 @@ class SceneWatcher(VTKObservationMixin):
     def _schedule(self, _caller: vtk.vtkObject, _event: str) -> None:
         self._timer.start(0)
 
-    def _beforeRemoval(self, _scene: slicer.vtkMRMLScene, _event: str) -> None:
-        self._removals += 1
+    def _beforeUpheaval(self, _scene: slicer.vtkMRMLScene, _event: str) -> None:
+        self._upheavals += 1
+
+    def _afterImport(self, _scene: slicer.vtkMRMLScene, _event: str) -> None:
+        self._upheavals -= 1
+        self._timer.start(0)
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _afterRemoval(self, _scene: slicer.vtkMRMLScene, _event: str, node: slicer.vtkMRMLNode) -> None:
-        self._removals -= 1
+        self._upheavals -= 1
         self._onNodeRemoved(node)
         self._timer.start(0)

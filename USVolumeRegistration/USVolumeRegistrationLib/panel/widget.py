@@ -15,6 +15,7 @@ from USVolumeRegistrationLib.panel.controller import Controller
 from USVolumeRegistrationLib.panel.form import Form
 from USVolumeRegistrationLib.panel.status import Status
 from USVolumeRegistrationLib.panel.watcher import SceneWatcher
+from USVolumeRegistrationLib.scene.alignment import alignmentOf
 from USVolumeRegistrationLib.scene.fusion import checkFusion
 from USVolumeRegistrationLib.scene.request import Request
 
@@ -72,7 +73,8 @@ class USVolumeRegistrationWidget(ScriptedLoadableModuleWidget):
         watched = [] if follower else [*request.nodes(), *slicer.util.getNodesByClass("vtkMRMLVolumeNode")]
         self._watcher.watch([self.logic.getParameterNode(), *watched])
         self._showActions(request)
-        self._showStatus(follower.status() if follower else controller.status)
+        status = follower.status() if follower else controller.status
+        self._showStatus(status.overCt(alignmentOf(request)) if status else None)
         self._banner.show(controller.warning())
         ui.followButton.checked = bool(follower)
         ui.followButton.text = _("Stop following") if follower else _("Follow")

@@ -1,8 +1,8 @@
 """What crosses between Slicer and the child: one line of JSON, with voxels in uncompressed files beside it."""
 
 import json
+import os
 import uuid
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,9 +33,10 @@ class Codec:
         def describe(value: Streamed | Volume | Registration | np.ndarray) -> dict[str, Any]:
             if isinstance(value, Streamed):
                 volume = value.volume
-                return {"$streamed": self._overwrite(volume.voxels, earlier), **_header(volume)}
+                layout = {"dtype": volume.voxels.dtype.str, "shape": volume.voxels.shape}
+                return {"$streamed": self._overwrite(volume.voxels, earlier), **layout, **_header(volume)}
             if isinstance(value, Volume):
-                fileName = _newName()
+                fileName = f"{_newName()}.npy"
                 np.save(self.folder / fileName, value.voxels)
                 return {"$voxels": fileName, **_header(value)}
             if isinstance(value, Registration):
@@ -50,7 +51,8 @@ class Codec:
 
         def rebuild(fields: dict[str, Any]) -> Any:
             if name := fields.pop("$streamed", None):
-                self._read[name] = earlier.pop(name) if name in earlier else np.load(self.folder / name, "r+")
+                dtype, shape = fields.pop("dtype"), tuple(fields.pop("shape"))
+                self._read[name] = earlier.pop(name) if name in earlier else _mapped(self.folder / name, dtype, shape)
                 return Volume(self._read[name], **fields)
             if name := fields.pop("$voxels", None):
                 voxels = np.load(self.folder / name)
@@ -63,7 +65,7 @@ class Codec:
         message = json.loads(line, object_hook=rebuild)
         for name in list(earlier):
             del earlier[name]
-            with suppress(PermissionError):  # Windows, if it is still mapped. It then goes with the folder.
+            if not hasattr(os, "O_TEMPORARY"):
                 (self.folder / name).unlink()
         return message
 
@@ -73,9 +75,16 @@ class Codec:
         }
         name = next(iter(self._written), None) or _newName()
         if not self._written:
-            self._written[name] = np.lib.format.open_memmap(self.folder / name, "w+", voxels.dtype, voxels.shape)
+            self._written[name] = _mapped(self.folder / name, voxels.dtype.str, voxels.shape, os.O_CREAT)
         self._written[name][...] = voxels
         return name
+
+
+def _mapped(path: Path, dtype: str, shape: tuple[int, ...], flags: int = 0) -> np.ndarray:
+    """Windows cannot delete a mapped file. With O_TEMPORARY it does so itself once both sides let go, or are killed."""
+    flags |= os.O_RDWR | getattr(os, "O_BINARY", 0) | getattr(os, "O_TEMPORARY", 0)
+    with os.fdopen(os.open(path, flags, 0o600), "r+b") as file:
+        return np.memmap(file, dtype, "r+", shape=shape)
 
 
 def _header(volume: Volume) -> dict[str, Any]:
@@ -83,4 +92,4 @@ def _header(volume: Volume) -> dict[str, Any]:
 
 
 def _newName() -> str:
-    return f"{uuid.uuid4().hex}.npy"
+    return uuid.uuid4().hex

@@ -31,7 +31,7 @@ class Request:
     """Move the CT to the moving volume, and not the moving volume to the CT."""
     fixedMask: slicer.vtkMRMLDisplayableNode | None = None
     movingMask: slicer.vtkMRMLDisplayableNode | None = None
-    """A segmentation or ROI around the part to use."""
+    """A segmentation, label map or ROI around the part to use."""
     filter: str = "bilateral"
     device: str = "auto"
     weights: str = ""
@@ -42,7 +42,7 @@ class Request:
     movingFrames: str = "all"
     """Of a sequence: a pose for "each", one pose for "all", or only the one "shown"."""
     esophagus: slicer.vtkMRMLDisplayableNode | None = None
-    """Markups or a segmentation on the CT."""
+    """Markups, a segmentation or a label map on the CT."""
     segment: str = ""
     """The ID of the esophagus in that segmentation, where it is not obvious."""
     plan: slicer.vtkMRMLDisplayableNode | None = None

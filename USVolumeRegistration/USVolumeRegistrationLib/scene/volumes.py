@@ -1,6 +1,7 @@
 """Volume nodes to the engine's volumes, and back."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import slicer
@@ -29,6 +30,16 @@ def checkUltrasound(node: slicer.vtkMRMLVolumeNode) -> None:
         raise InputError(_('"{node}" is a label map. Choose an ultrasound volume.').format(node=node.GetName()))
     checkVoxels(node)
     localToWorld(node)
+    fileName = (node.GetStorageNode() and node.GetStorageNode().GetFileName()) or ""
+    if (
+        ".igs." in Path(fileName).name.lower()
+        and min(node.GetImageData().GetDimensions()) > 1
+        and not Playback.of(node)
+    ):
+        text = _(
+            '"{node}" is a PLUS sequence with its frames stacked. Load it with SlicerIGT, and reconstruct a volume.'
+        )
+        raise InputError(text.format(node=node.GetName()))
 
 
 def arrayFromImage(image: vtk.vtkImageData) -> np.ndarray:
@@ -58,11 +69,16 @@ def framesInProbeFrame(node: slicer.vtkMRMLVolumeNode) -> Iterator[Volume]:
         yield inProbeFrame(node)
         return
     placement = localToProbe(node)
-    for number, frame in enumerate(frames, 1):
-        name = _("{node}, frame {number}").format(node=playback.sequence.GetName(), number=number)
+    names = [
+        _("{node}, frame {number}").format(node=playback.sequence.GetName(), number=n + 1) for n in range(len(frames))
+    ]
+    cine = _greyCine(frames, playback.sequence.GetName())
+    for n, (frame, name) in enumerate(zip(frames, names, strict=True)):
         if not hasVoxels(frame):
             raise InputError(_('"{node}" has no voxels.').format(node=name))
-        yield _volume(frame, placement, name)
+        yield (
+            _volume(frame, placement, name) if cine is None else Volume(cine[n], placement @ _voxelToLocal(frame), name)
+        )
 
 
 def chosenFrames(node: slicer.vtkMRMLVolumeNode, frames: str) -> list[Volume]:
@@ -84,8 +100,18 @@ def _voxelToLocal(node: slicer.vtkMRMLVolumeNode) -> np.ndarray:
 def _volume(node: slicer.vtkMRMLVolumeNode, placement: np.ndarray, name: str) -> Volume:
     affine = placement @ _voxelToLocal(node)
     values = arrayFromImage(node.GetImageData())
-    if values.shape[-1] == 1:
-        return Volume(values[..., 0], affine, name)
+    return Volume(values[..., 0] if values.shape[-1] == 1 else _grey(values[None], name)[0], affine, name)
+
+
+def _greyCine(frames: list[slicer.vtkMRMLVolumeNode], name: str) -> np.ndarray | None:
+    """A 2D loop in colour is converted as a whole, since what moves in it tells the sector from the text."""
+    arrays = [arrayFromImage(frame.GetImageData()) for frame in frames if hasVoxels(frame)]
+    if len(arrays) < len(frames) or len({array.shape for array in arrays}) > 1:
+        return None
+    return _grey(np.array(arrays), name) if len(arrays[0]) == 1 and arrays[0].shape[-1] > 1 else None
+
+
+def _grey(frames: np.ndarray, name: str) -> np.ndarray:
     from usreg.files.stored import grey_from_colour  # Loads SimpleITK, which Slicer's start must not wait for.
 
-    return Volume(np.ascontiguousarray(grey_from_colour(values[None], name)[0]), affine, name)
+    return np.ascontiguousarray(grey_from_colour(frames, name))

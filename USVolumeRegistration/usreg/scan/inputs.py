@@ -123,7 +123,7 @@ def as_ultrasound(source: VolumeSource, role: str) -> Volume:
         unit = "metres" if longest < SIZE_MM[0] else "micrometres"
         raise InputError(
             f"{volume.name}: it measures {longest:.3g} mm, so its unit may be {unit}; "
-            "give its spacing in millimetres (--spacing)"
+            "give its spacing in millimetres (--spacing, or in Slicer the Volumes module)"
         )
     voxels = clean_ultrasound(volume.voxels, volume.name)
     return volume if voxels is volume.voxels else replace(volume, voxels=voxels)
