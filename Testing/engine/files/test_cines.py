@@ -49,6 +49,14 @@ def test_other_looks(tmp_path, frames, look, form):
     )
 
 
+@pytest.mark.parametrize("form", ["RGB", "JPEG"])
+@pytest.mark.parametrize("beating", [slice(0), slice(60, 110)], ids=["frozen", "in part"])
+def test_the_still_parts_of_a_loop_are_kept(tmp_path, frames, form, beating):
+    loop = np.repeat(frames[:1], len(frames), axis=0)
+    loop[:, beating] = frames[:, beating]
+    assert_sector_alone(read_sequence(save(cine(on_screen(loop), form), tmp_path / "a.dcm")).frames, loop, error=5)
+
+
 def test_a_name_across_the_sector_of_a_loop_is_painted_over(tmp_path, frames):
     pictures = on_screen(frames)
     name = pictures[0, TOP : TOP + 20, LEFT : LEFT + 45].min(axis=-1) > 100

@@ -45,6 +45,11 @@ def test_a_broken_row_is_named_and_never_dropped(tmp_path, header, row, place):
         read_points(tmp_path / "a.csv")
 
 
+def test_a_row_of_totals_is_no_point(tmp_path):
+    (tmp_path / "a.csv").write_text("label,r,a,s\nF-1,1,2,3\nF-2,4,5,6\nTotal,5,7,9\n")
+    assert read_points(tmp_path / "a.csv").tolist() == [[1, 2, 3], [4, 5, 6]]
+
+
 def test_columns_of_unknown_meaning_are_not_guessed(tmp_path):
     (tmp_path / "a.csv").write_text("slice,row,column\n1,2,3\n4,5,6\n")
     with pytest.raises(InputError, match="line 1: call the columns"):

@@ -13,6 +13,7 @@ _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.I)
 _NO_VALUE = r"#(?:\w+/\w+!?|[^\W\d]+[!?]|NV\b)|#{3,}(?=[,;\t])|(?:n/?a|nan|null|none|inf)\b"  # of a failed formula
 _COMMENT = re.compile(rf"^[ \t]*(?!{_NO_VALUE})#.*", re.M | re.I)
 _AXIS = re.compile(r"(?:pos(?:ition)?[ _.]?)?([xyzlpras])(?:eft|ight|osterior|nterior|uperior)?(?:[\W_]+(\w+)\W*)?")
+_SUMMARIES = ("total", "totals", "sum", "mean", "average")
 _MILLIMETRES = {None: 1.0, "mm": 1.0, "lps": 1.0, "ras": 1.0, "cm": 10.0, "m": 1000.0}
 Axes = dict[str, tuple[int, float]]
 """For the letter of each axis, in order: its column, and its unit in mm."""
@@ -30,6 +31,7 @@ def points_from_table(text: str, path: Path) -> np.ndarray:
     start, columns = _heading(rows, path)
     header = [cell.lower() for cell in rows[start - 1][1]] if columns else []
     placed = [row for row in rows[start:] if dict(zip(header, row[1], strict=False)).get("defined") != "0"]
+    placed = [(line, cells) for line, cells in placed if cells[0].lower().rstrip(":") not in _SUMMARIES]
     picked = [(line, _coordinates(cells, [column for column, _ in columns.values()])) for line, cells in placed]
     points = _numbers(picked, path) * ([scale for _, scale in columns.values()] or 1)
     words = set(re.findall("[a-z]+", " ".join(cell.lower() for _, cells in rows[:start] for cell in cells)))

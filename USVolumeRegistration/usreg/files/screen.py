@@ -108,7 +108,7 @@ def _find_sector(grey: np.ndarray, coloured: np.ndarray, stroke: int) -> tuple[n
     is_loop = thick_parts(moving, stroke).mean() > 0.02
     contrast = np.abs(grey.mean(axis=0) - _background(grey))
     # JPEG leaves faint ripples beside whatever is bright.
-    signal = (moving if is_loop else _grainy(grey[0])) & (contrast > _RIPPLE * local_max(contrast, _JPEG_BLOCK - 1))
+    signal = (_grainy(grey[0]) | moving & is_loop) & (contrast > _RIPPLE * local_max(contrast, _JPEG_BLOCK - 1))
     labels = pieces(thick_parts(signal & ~coloured, stroke))
     if (labels == 1).mean() < 0.01:
         return None, None

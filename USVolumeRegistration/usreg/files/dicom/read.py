@@ -99,10 +99,20 @@ def _grey(pixels: np.ndarray, name: str) -> np.ndarray:
 
 
 def _gathered(volumes: list[list[Image]], name: str) -> np.ndarray:
-    """[frame, k, j, i, channel]. Each file is decoded once."""
-    files = {id(image.dataset): image.dataset for volume in volumes for image in volume}
-    pixels = {key: _pixels(dataset, name) for key, dataset in files.items()}
-    return np.array([[pixels[id(image.dataset)][image.number] for image in volume] for volume in volumes])
+    """[frame, k, j, i, channel]. One file is decoded at a time, since a gated CT takes gigabytes."""
+    places: dict[int, list[tuple[int, int, Image]]] = {}
+    for t, volume in enumerate(volumes):
+        for k, image in enumerate(volume):
+            places.setdefault(id(image.dataset), []).append((t, k, image))
+    frames = np.empty(0)
+    for in_file in places.values():
+        pixels = _pixels(in_file[0][2].dataset, name)
+        if not frames.size:
+            frames = np.zeros((len(volumes), len(volumes[0]), *pixels.shape[1:]), pixels.dtype)
+        frames = frames.astype(np.result_type(frames, pixels), copy=False)  # each file has a rescaling of its own
+        for t, k, image in in_file:
+            frames[t, k] = pixels[image.number]
+    return frames
 
 
 def _bytes_per_pixel(dataset: Dataset) -> int:
