@@ -64,8 +64,9 @@ class Peer:
 
     def reply(self, with_silence=False):
         """All up to the next verdict. That no image is arriving may be said at any time on a slow machine."""
-        poses, timestamps = {}, set()
+        poses, timestamps, deadline = {}, set(), time.monotonic() + PATIENCE_S
         while True:
+            assert time.monotonic() < deadline, "no reply came, only word that no image is arriving"
             kind, name, timestamp, body = self.read()
             if kind == b"TRANSFORM":
                 poses[name] = np.vstack([np.frombuffer(body, ">f4").reshape(4, 3).T, [0, 0, 0, 1]])

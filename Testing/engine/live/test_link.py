@@ -9,7 +9,7 @@ from Testing.engine.live.peers import HEADER, PATIENCE_S, Peer, eventually, imag
 from Testing.engine.loops import heartbeat, live
 from Testing.engine.samples import rigid, speckle
 from usreg import Volume
-from usreg.live import inbox, link, wire
+from usreg.live import client, inbox, wire
 from usreg.live.address import LOOPBACK, Address
 from usreg.simulation import mean_error_mm
 
@@ -90,6 +90,19 @@ def test_a_fault_in_the_tracker_costs_one_image_and_is_logged(scanner, follow, t
     assert error_mm(peer.ask(image(frame.volume)), frame) < 2
 
 
+def test_a_reply_that_is_ready_before_the_connection_is_set_up_still_leaves(scanner, closed_later, monkeypatch):
+    arrived, replied, connect = Event(), Event(), client.Connection
+    # The thread that connects is held up, as on a busy machine, while the new connection already reads.
+    monkeypatch.setattr(client, "Connection", lambda *given: (connect(*given), arrived.wait(), replied.wait(0.3))[0])
+    source = closed_later(client.Client(scanner.address, lambda _: arrived.set()))
+    peer = scanner.accept()
+    peer.send(message(b"IMAGE", b""))
+    assert arrived.wait(PATIENCE_S)
+    source.send(message(b"STRING", b"reply"))
+    replied.set()
+    assert peer.read()[3] == b"reply"
+
+
 def test_other_messages_are_passed_over_and_a_message_may_come_in_pieces(scanner, follow):
     follow(scanner.address, 1)
     peer = scanner.accept()
@@ -134,8 +147,7 @@ def test_it_waits_for_the_server_and_connects_again(scanner, follow, monkeypatch
     assert error_mm(again.ask(image(live()[9].volume)), live()[9]) < 2
 
 
-def test_viewers_get_the_replies_and_hear_when_images_stop(scanner, follow, closed_later, monkeypatch, caplog):
-    monkeypatch.setattr(link, "SILENCE_S", 0.05)
+def test_viewers_get_the_replies_and_hear_when_images_stop(scanner, follow, closed_later, caplog):
     caplog.set_level("INFO")
     following = follow(scanner.address, 2, publish=Address(LOOPBACK, 0))
     viewers = [closed_later(Peer.of(following.viewers.address)) for _ in range(2)]

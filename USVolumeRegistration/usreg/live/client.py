@@ -25,8 +25,9 @@ class Client:
 
     def send(self, data: bytes) -> None:
         """Dropped while there is no connection."""
-        if self._connection:
-            self._connection.send(data)
+        with self._lock:  # a new connection reads at once, so its first reply can be ready before it is stored
+            if self._connection:
+                self._connection.send(data)
 
     def close(self) -> None:
         with self._lock:
