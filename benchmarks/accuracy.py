@@ -2,7 +2,7 @@
 
 import argparse
 import os
-from collections import defaultdict
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 import usreg
 from benchmarks.impossible import KINDS, make_impossible
+from benchmarks.lifelike import CONDITIONS, make_lifelike
 from benchmarks.pairs import SOURCES, TIERS, limit_mm, make_pair
 from usreg.simulation import Pair
 
@@ -19,75 +20,91 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "no-filter": {"filter": "none"},
     "no-cnn": {"method": "local"},
 }
+PEERS = ("simpleitk", "elastix", "greedy")
 
 
-class Outcome(NamedTuple):
+class Trial(NamedTuple):
+    source: str
+    tier: str
+    method: str
     error_mm: float
     right: bool
     trusted: bool
     expected_mm: float
+    seconds: float
 
 
-def attempt(method: str, pair: Pair) -> Outcome:
+def draw(source: str, tier: str, seed: int, size: int) -> Pair:
+    """A pair with no right answer is given the identity, which `attempt` does not use."""
+    if tier in KINDS:
+        return Pair(*make_impossible(tier, source, seed, size), np.eye(4))
+    return (make_pair if tier in TIERS else make_lifelike)(source, tier, seed, size)
+
+
+def attempt(source: str, tier: str, method: str, pair: Pair) -> Trial:
     """A peer gives no verdict, so each of its answers counts as trusted."""
     if method in VARIANTS:
         result = usreg.register(pair.fixed, pair.moving, **VARIANTS[method])
-        matrix, trusted, expected = result.moving_to_fixed, result.trusted, result.expected_error_mm
+        matrix, seconds, verdict = result.moving_to_fixed, result.seconds, (result.trusted, result.expected_error_mm)
     else:
         from benchmarks.peers import run_peer
 
-        matrix, trusted, expected = run_peer(method, pair.fixed, pair.moving)[0], True, np.nan
-    error = pair.error_mm(matrix)
-    return Outcome(error, error < limit_mm(pair.fixed), trusted, expected)
+        (matrix, seconds), verdict = run_peer(method, pair.fixed, pair.moving), (True, np.nan)
+    error = np.inf if tier in KINDS else pair.error_mm(matrix)
+    return Trial(source, tier, method, error, error < limit_mm(pair.fixed), *verdict, seconds)
 
 
-def row(name: str, outcomes: dict[str, list[Outcome]]) -> str:
-    cells = [f"{sum(o.right and o.trusted for o in tier)}/{len(tier)}" for tier in outcomes.values()]
-    error, right, trusted, expected = map(np.array, zip(*(o for tier in outcomes.values() for o in tier), strict=True))
-    easy = [o for tier in ("small", "large", "hard", "turned") for o in outcomes[tier]]
-    cells += [
-        str((trusted & ~right).sum()),
-        f"{sum(o.right and not o.trusted for o in easy)}/{len(easy)}",
-        f"{np.median([o.error_mm for o in outcomes['small'] + outcomes['large']]):.2f}",
-    ]
-    if np.isfinite(expected).all():
-        cells += [f"{(error <= expected)[trusted].mean():.0%}", f"{np.median((expected / error)[trusted]):.1f}"]
-    return f"| {name} | {' | '.join(cells)} |"
+def _of_trusted(trials: list[Trial], figure: Callable[[np.ndarray, np.ndarray], str]) -> str:
+    errors = np.array([(t.error_mm, t.expected_mm) for t in trials if t.trusted and t.method in VARIANTS])
+    return figure(*errors.T) if len(errors) else ""
+
+
+TOTALS: dict[str, Callable[[list[Trial]], str]] = {
+    "Right and trusted": lambda trials: f"{sum(t.right and t.trusted for t in trials)}/{len(trials)}",
+    "Right but rejected": lambda trials: str(sum(t.right and not t.trusted for t in trials)),
+    "Wrong but trusted": lambda trials: str(sum(t.trusted and not t.right for t in trials)),
+    "Median error if right": lambda trials: f"{np.median([t.error_mm for t in trials if t.right] or np.nan):.2f} mm",
+    "Expected error covers": lambda trials: _of_trusted(trials, lambda true, said: f"{np.mean(true <= said):.0%}"),
+    "Expected ÷ true": lambda trials: _of_trusted(trials, lambda true, said: f"{np.median(said / true):.1f}"),
+    "Median time": lambda trials: f"{1000 * np.median([t.seconds for t in trials]):.0f} ms",
+}
+
+
+def print_table(trials: list[Trial], field: str) -> None:
+    """A column for each value of `field`. A tier's row counts the results that are right and trusted."""
+    columns = list(dict.fromkeys(getattr(trial, field) for trial in trials))
+
+    def row(name: str, some: Iterable[Trial], cell: Callable[[list[Trial]], str]) -> None:
+        some = list(some)
+        print(f"| {name} | {' | '.join(cell([t for t in some if getattr(t, field) == c]) for c in columns)} |")
+
+    print(f"\n| | {' | '.join(columns)} |\n{'|---' * (len(columns) + 1)}|")
+    for tier in dict.fromkeys(trial.tier for trial in trials if trial.tier not in KINDS):
+        row(tier, (trial for trial in trials if trial.tier == tier), TOTALS["Right and trusted"])
+    for name, cell in TOTALS.items():
+        row(name, trials, cell)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--sources", nargs="+", choices=SOURCES, default=SOURCES if os.getenv("USREG_DATA") else SOURCES[:1]
-    )
-    parser.add_argument(
-        "--methods", nargs="+", choices=[*VARIANTS, "simpleitk", "elastix", "greedy"], default=["default"]
-    )
-    parser.add_argument("--per-tier", type=int, default=44, help="pairs of each tier from each source")
-    parser.add_argument("--impossible", type=int, default=16, help="pairs of each kind for each source")
+    parser, tiers = argparse.ArgumentParser(description=__doc__), [*TIERS, *CONDITIONS, *KINDS]
+    sources = SOURCES if os.getenv("USREG_DATA") else SOURCES[:1]
+    parser.add_argument("--sources", nargs="+", choices=SOURCES, default=sources)
+    parser.add_argument("--methods", nargs="+", choices=[*VARIANTS, *PEERS], default=["default"])
+    parser.add_argument("--tiers", nargs="+", choices=tiers, default=tiers)
+    parser.add_argument("--per-tier", type=int, default=25, help="pairs of each tier from each source")
+    parser.add_argument("--size", type=int, default=72, help="voxels on the longest side")
     parser.add_argument("--seed", type=int, default=1000, help="the first seed; calibration uses negative ones")
     args = parser.parse_args()
 
-    print(
-        f"| right and trusted | {' | '.join(TIERS)} | wrong, trusted | right, doubted | median mm | covered | ratio |"
-    )
-    pooled: dict[str, dict[str, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
-    for source in args.sources:
-        own: dict[str, dict[str, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
-        for tier, number in tqdm([(t, n) for t in TIERS for n in range(args.per_tier)], leave=False, disable=None):
-            pair = make_pair(source, tier, args.seed + number)
-            for method in args.methods:
-                own[method][tier].append(attempt(method, pair))
-                pooled[method][tier].append(own[method][tier][-1])
-        for method, outcomes in own.items():
-            print(row(f"{source}, {method}", outcomes), flush=True)
-    for method, outcomes in pooled.items():
-        print(row(f"all, {method}", outcomes))
-
-    for kind in KINDS if args.impossible else ():
-        draws = [(source, args.seed + number) for source in args.sources for number in range(args.impossible)]
-        trusted = [draw for draw in draws if usreg.register(*make_impossible(kind, *draw)).trusted]
-        print(f"{kind}: {len(trusted)} of {len(draws)} trusted", *trusted, flush=True)
+    trials = []
+    draws = [(s, tier, args.seed + n) for s in args.sources for tier in args.tiers for n in range(args.per_tier)]
+    for source, tier, seed in tqdm(draws, disable=None):
+        pair = draw(source, tier, seed, args.size)
+        for method in args.methods:
+            trials.append(trial := attempt(source, tier, method, pair))
+            if method in VARIANTS and trial.trusted and not trial.right:
+                tqdm.write(f"wrong but trusted: {method}, {source}, {tier}, seed {seed}, {trial.error_mm:.1f} mm")
+    print_table(trials, "method" if len(args.methods) > 1 else "source")
 
 
 if __name__ == "__main__":

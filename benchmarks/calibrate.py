@@ -5,110 +5,114 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.optimize import minimize
 from sklearn.linear_model import LogisticRegression
 from tqdm import tqdm
 
-from benchmarks.degrade import degraded
-from benchmarks.impossible import KINDS, make_impossible
-from benchmarks.pairs import SOURCES, TIERS, generator, limit_mm, make_pair, rays_for
-from usreg import Volume
-from usreg.align.estimation import Estimator
-from usreg.align.pipeline import QUICK, THOROUGH
+from benchmarks.accuracy import draw
+from benchmarks.impossible import KINDS
+from benchmarks.lifelike import CONDITIONS
+from benchmarks.pairs import TIERS, generator, limit_mm
+from usreg.align.estimation import Estimate, Estimator
+from usreg.align.pipeline import QUICK
 from usreg.align.weights import load_descriptor
 from usreg.compute.backend import CPU
 from usreg.scan.inputs import as_ultrasound
 from usreg.scan.working_grid import Scan
-from usreg.simulation import Scanner, mean_error_mm
-from usreg.simulation.procedure import Procedure
+from usreg.simulation import Pair
 from usreg.trust import rules, volumes
 from usreg.trust.volumes import VolumeFit
 
+SEEDS = range(-12, 0)
+SOURCES = (("simulated", 0), ("simulated", -5000), ("echo", 0), ("brain-seen", 0))
+"""With what is added to their seeds. The source `brain` is kept unseen."""
 COVERAGE = 0.94
 """Aimed above the promised 90%, since other anatomy will differ from this."""
-
-
-class Case(NamedTuple):
-    group: str
-    fixed: Volume
-    moving: Volume
-    truth: np.ndarray | None
+CLUTTERED = ("haze", "frozen", "faint", "nudged")
 
 
 class Sample(NamedTuple):
-    group: str
+    tier: str
     fit: VolumeFit
     error_voxels: float
     error_limits: float
 
-
-def cases() -> Iterator[Case]:
-    """Each simulated pair is also used degraded."""
-    for source in SOURCES:
-        for seed in range(-16 if source == "simulated" else -10, 0):
-            rng = generator("calibrate", source, seed)
-            size = int(rng.choice((56, 72, 96)))
-            pairs = [(tier, make_pair(source, tier, seed, size)) for tier in TIERS]
-            pairs.append(("apart", make_pair(source, "apart", seed - 1000, size)))
-            drawn = [Case(f"{source} {tier}", pair.fixed, pair.moving, pair.moving_to_fixed) for tier, pair in pairs]
-            drawn += [Case(kind, *make_impossible(kind, source, seed, size), None) for kind in KINDS]
-            yield from drawn
-            for case in drawn if source == "simulated" else ():
-                fixed, moving = (degraded(volume, -seed / 16, rng) for volume in (case.fixed, case.moving))
-                yield Case(f"{case.group}, degraded", fixed, moving, case.truth)
-    yield from neighbouring_phases()
+    @property
+    def fell_for_clutter(self) -> bool:
+        return self.tier in CLUTTERED and self.fit.overlap > volumes.NESTED and self.error_limits > 0.9
 
 
-def neighbouring_phases() -> Iterator[Case]:
-    """Frames a twelfth of a beat apart: slight deformation must not pass for a wrong pose."""
-    for seed in range(900, 905):
-        frames = Procedure(seed, 64, scanner=Scanner(rays=rays_for(64))).reference(12)
-        for number in range(12):
-            yield Case("simulated phases", frames[number - 1], frames[number], np.eye(4))
+def pairs() -> Iterator[tuple[str, Pair]]:
+    for seed in SEEDS:
+        for source, offset in SOURCES:
+            size = int(generator("calibrate", source, seed + offset).choice((56, 72, 96)))
+            yield from ((tier, draw(source, tier, seed + offset, size)) for tier in (*TIERS, *CONDITIONS, *KINDS))
 
 
-@torch.no_grad()
-def measure(drawn: Iterable[Case]) -> list[Sample]:
-    """The quick attempt on every pair, and the thorough one on every fourth and wherever a right answer was missed."""
+@torch.inference_mode()
+def measure(drawn: Iterable[tuple[str, Pair]]) -> list[Sample]:
+    """The quick attempt on every pair, and the thorough one wherever `register` would make it."""
     estimator, samples = Estimator(load_descriptor(None, CPU), "bilateral", CPU), []
-    for number, (group, fixed, moving, truth) in enumerate(tqdm(drawn, disable=None)):
-        scans = [Scan.of(as_ultrasound(volume, group)) for volume in (fixed, moving)]
-        for effort in (QUICK, THOROUGH):
-            estimate = estimator.attempt(scans, [np.eye(4)], effort)
-            error = np.inf if truth is None else mean_error_mm(fixed, estimate.moving_to_fixed, truth)
-            samples.append(Sample(group, estimate.fit, error / estimate.fit.spacing_mm, error / limit_mm(fixed)))
-            if number % 4 and not 0.5 < error / limit_mm(fixed) < np.inf:
-                break
+    for tier, pair in tqdm(drawn, disable=None):
+        fixed, moving = (Scan.of(as_ultrasound(volume, tier)) for volume in (pair.fixed, pair.moving))
+        attempts: list[Estimate] = [estimator.attempt([fixed, moving], [np.eye(4)], QUICK)]
+        if not attempts[0].is_clear:
+            attempts.append(estimator.look_again(attempts[0], fixed, moving, np.eye(4)))
+        for estimate in attempts:
+            error = np.inf if tier in KINDS else pair.error_mm(estimate.moving_to_fixed)
+            samples.append(Sample(tier, estimate.fit, error / estimate.fit.spacing_mm, error / limit_mm(pair.fixed)))
     return samples
 
 
 def fit_odds(samples: list[Sample]) -> dict[str, float]:
-    """Ridge logistic regression. Near misses are left to the expected error, and symmetric objects to firmness."""
-    samples = [s for s in samples if not 1 < s.error_limits < 3 and not s.group.startswith("symmetric")]
-    right = np.array([sample.error_limits <= 1 for sample in samples])
-    inputs = _design(samples, volumes.ODDS)[:, 1:]
-    spread = inputs.std(0)
-    model = LogisticRegression(C=1.4, class_weight={False: 2, True: 1}, max_iter=2000).fit(inputs / spread, right)
-    fitted = np.r_[model.intercept_, model.coef_[0] / spread]
-    return dict(zip(volumes.ODDS, fitted.round(2).tolist(), strict=True))
+    """Near misses are left to the expected error, symmetric objects to firmness, and clutter to its own odds."""
+    samples = [s for s in samples if not (1 < s.error_limits < 3 or s.tier == "symmetric object" or s.fell_for_clutter)]
+    return _logistic(samples, [sample.error_limits <= 1 for sample in samples], volumes.ODDS)
 
 
-def fit_error(samples: list[Sample], odds: dict[str, float]) -> dict[str, float]:
+def fit_anatomy(samples: list[Sample]) -> dict[str, float]:
+    nested = [sample for sample in samples if sample.fit.overlap > volumes.NESTED]
+    samples = [sample for sample in nested if sample.error_limits < 0.6 or sample.fell_for_clutter]
+    return _logistic(samples, [not sample.fell_for_clutter for sample in samples], volumes.ANATOMY)
+
+
+def fit_error(samples: list[Sample], odds: dict[str, float], anatomy: dict[str, float]) -> list[dict[str, float]]:
+    """Quantile regression of the logarithm of the error, on the poses that the two odds let through."""
     samples = [s for s in samples if s.error_limits < 3 and s.fit.weigh(odds) > rules.LEAST_ODDS]
-    samples = [sample for sample in samples if sample.group != "simulated phases"]  # deformation is added apart
-    inputs, errors = _design(samples, volumes.ERROR), np.log([sample.error_voxels for sample in samples])
-    fitted = np.linalg.lstsq(inputs, errors, rcond=None)[0]
-    fitted[0] += np.quantile(errors - inputs @ fitted, COVERAGE)
-    return dict(zip(volumes.ERROR, fitted.round(2).tolist(), strict=True))
+    samples = [s for s in samples if s.fit.overlap <= volumes.NESTED or s.fit.weigh(anatomy) >= volumes.LEAST_ANATOMY]
+    inputs, further = _design(samples, volumes.ERROR), _design(samples, volumes.FURTHER_ERRORS)
+    errors, count = np.array([sample.error_voxels for sample in samples]), len(volumes.ERROR)
+    cost = np.array([0.3 + min(sample.error_limits, 1) for sample in samples])  # errors near the limit matter most
+
+    def loss(weights: np.ndarray) -> float:
+        miss = np.log(errors) - np.log(np.exp(2 * inputs @ weights[:count]) + further**2 @ weights[count:] ** 2) / 2
+        return float(cost @ np.maximum(COVERAGE * miss, (COVERAGE - 1) * miss))
+
+    fitted = minimize(loss, [*volumes.ERROR.values(), *volumes.FURTHER_ERRORS.values()], method="Powell").x
+    return [_named(volumes.ERROR, fitted[:count]), _named(volumes.FURTHER_ERRORS, abs(fitted[count:]))]
+
+
+def _logistic(samples: list[Sample], good: list[bool], names: Iterable[str]) -> dict[str, float]:
+    """A bad sample that passes costs twice as much as a good one that fails. The first name is the constant."""
+    inputs = _design(samples, names)[:, 1:]
+    spread = inputs.std(0)
+    model = LogisticRegression(C=1.4, class_weight={False: 2, True: 1}, max_iter=2000).fit(inputs / spread, good)
+    return _named(names, np.r_[model.intercept_, model.coef_[0] / spread])
 
 
 def _design(samples: list[Sample], names: Iterable[str]) -> np.ndarray:
     return np.array([[sample.fit.terms[name] for name in names] for sample in samples])
 
 
+def _named(names: Iterable[str], values: np.ndarray) -> dict[str, float]:
+    return dict(zip(names, values.round(2).tolist(), strict=True))
+
+
 def main() -> None:
-    samples = measure(cases())
-    odds = fit_odds(samples)
-    print(f"{len(samples)} attempts\nODDS = {odds}\nERROR = {fit_error(samples, odds)}")
+    samples = measure(pairs())
+    odds, anatomy = fit_odds(samples), fit_anatomy(samples)
+    error, further = fit_error(samples, odds, anatomy)
+    print(f"{len(samples)} attempts\nODDS = {odds}\nANATOMY = {anatomy}\nERROR = {error}\nFURTHER_ERRORS = {further}")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.looks import RECORDINGS, Specimen, frames_of
 from usreg import Volume
 from usreg.simulation import Heart, Pair, Scanner
-from usreg.simulation.catheter import WithCatheter
+from usreg.simulation.devices import WithCatheter
 from usreg.simulation.poses import behind_left_atrium, direction, motion, probe_move
 from usreg.simulation.tissue import Anatomy
 

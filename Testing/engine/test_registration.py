@@ -200,6 +200,12 @@ def test_an_unknown_choice_is_named(option):
         usreg.register(pair_of("large").fixed, pair_of("large").moving, **{option: "fast"})
 
 
+def test_an_absurd_spacing_along_one_axis_is_named():
+    flat = pair_of("large").fixed.moved(np.diag([1, 1, 1e-3, 1]))
+    with pytest.raises(usreg.InputError, match="check the spacing along each axis"):
+        usreg.register(flat, flat)
+
+
 def test_spacing_in_other_units_is_named():
     pair = pair_of("large")
     with pytest.raises(usreg.InputError, match="10 times as wide"):

@@ -1,6 +1,7 @@
 """Scenes to take training views of: cubes of grey levels, each seen twice, NaN where nothing was seen."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from usreg.compute import rigid
 from usreg.compute.backend import to_floats
 from usreg.compute.grids import blur, lattice, sample
 from usreg.simulation import Heart, Scanner
+from usreg.simulation.artefacts import Artefacts
+from usreg.simulation.deformation import Bent
 from usreg.simulation.poses import behind_left_atrium, direction, motion, probe_move
 
 SIDE = 64
@@ -65,17 +68,17 @@ def _points(spacing: float, device: torch.device) -> Tensor:
 
 
 def _scanned_heart(rng: np.random.Generator, device: torch.device) -> tuple[Tensor, float]:
-    """Two scans from different probe poses, so that reflections and shadows differ, and sometimes the phase."""
+    """Two scans from different probe poses, so that reflections, shadows and clutter differ, as may the phase."""
     heart, phase, first = Heart(int(rng.integers(10**6, 10**9))), rng.random(), behind_left_atrium(rng)
     depth = rng.uniform(65, 150)
     spacing = depth * (0.52 / SECTOR_VOXELS) ** (1 / 3)
     to_heart = first @ motion(np.zeros(3), np.array([0, 0, 0.58 * depth]))
-    looks = []
+    looks, artefacts = [], Artefacts.random(rng, rng.uniform(0, 1.5))
     for pose in (first, first @ probe_move(rng, rng.uniform(0, 50), rng.uniform(0, 0.3 * depth))):
-        scanner = Scanner(
-            **{**vars(Scanner.random(rng)), "depth_mm": depth * rng.uniform(0.9, 1.1), "rays": (48, 48, 96)}
-        )
-        echoes = scanner.echoes(heart.at(phase + rng.normal(0, 0.025)), pose, int(rng.integers(2**31)), device)
+        scanner = Scanner.random(rng)
+        scanner = replace(scanner, depth_mm=depth * rng.uniform(0.9, 1.1), rays=(48, 48, 96), artefacts=artefacts)
+        body = Bent(heart.at(phase + rng.normal(0, 0.025)), rng.uniform(0, 0.008 * depth), int(rng.integers(2**31)))
+        echoes = scanner.echoes(body, pose, int(rng.integers(2**31)), device)
         echoes = blur(echoes, (0.5, 0.5, 1.0)) / blur(torch.ones_like(echoes), (0.5, 0.5, 1.0))
         looks.append(
             scanner.convert(

@@ -1,4 +1,4 @@
-"""Pairs of views of a scene, each with its own pose, sector, gain, noise and artefacts."""
+"""Pairs of views of a scene, each with its own pose, sector, gain, noise, clutter and artefacts."""
 
 from typing import NamedTuple
 
@@ -82,6 +82,16 @@ def draw_views(scenes: Scenes, pairs: int) -> Views:
     shadow, along = tube(uniform(4, 11), 0.25)
     grey = grey * (1 - shadow * uniform(0.5, 0.95) * (along > 0))
     grey = torch.maximum(grey, tube(uniform(1.2, 2.5), 0.2)[0] * uniform(120, 300))
+
+    # Clutter and grain stay with the probe, so both views share them.
+    fine, coarse = (
+        shared(blur(normal(SIDE, SIDE, SIDE), sigma).flatten(1) * (2.8 * sigma) ** 1.5 * 1.4) for sigma in (0.6, 1.2)
+    )
+    near = ((x * x + y * y + depth * depth).sqrt() - behind + 30).clamp(min=0)
+    arcs = torch.cos(near / shared(uniform(1.2, 3))).pow(4) * shared(uniform(0, 1.5))
+    haze = (torch.exp(-near / shared(uniform(8, 25))) * (1 + arcs) + 0.1) * (0.4 * coarse).exp()
+    grey = torch.hypot(grey, haze * shared(uniform(-220, 160).clamp(min=0)))
+    grey = grey * (torch.lerp(fine, coarse, shared(uniform(0, 0.5))) * shared(uniform(-0.5, 0.35).clamp(min=0))).exp()
     noise = blur(normal(SIDE, SIDE, SIDE), 0.5).flatten(1) * 2
     grey = (grey + noise * (grey * uniform(0, 0.2) + uniform(0, 6)) * uniform(0.15, 1) ** 2).clamp(min=0) * inside
     grey = grey * (

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from benchmarks.impossible import Lathed
 from usreg.compute.backend import to_array
 from usreg.simulation import Heart, Scanner
-from usreg.simulation.catheter import WithCatheter
+from usreg.simulation.devices import WithCatheter
 from usreg.simulation.poses import motion, probe_move
 
 SCANNER = Scanner(rays=(32, 32, 80))

@@ -4,7 +4,7 @@ import pytest
 import usreg
 from usreg.files import Sequence
 from usreg.simulation import mean_error_mm
-from usreg.simulation.poses import probe_move
+from usreg.simulation.poses import motion, probe_move
 
 MOVE = probe_move(np.random.default_rng(0), 40, 9)
 
@@ -37,10 +37,26 @@ def test_frames_are_paired_as_the_user_says(heartbeat, other_loop):
         usreg.register(heartbeat, other_loop, frames=([0], [5]))
 
 
-def test_a_probe_that_moves_during_a_loop_is_doubted(heartbeat, other_loop):
+def test_a_probe_that_moves_during_a_loop_is_rejected(heartbeat, other_loop):
     result = usreg.register(heartbeat, [*other_loop[:2], *heartbeat[5:]])
     assert not result.trusted
     assert "held still" in result.reason
+
+
+@pytest.mark.parametrize("frames_in_view", [1, 5])
+def test_a_probe_that_turns_away_during_the_shorter_loop_is_rejected(procedure, heartbeat, frames_in_view):
+    away = motion(np.array([0, 75.0, 0]), np.zeros(3))
+    poses = [np.eye(4) if n < frames_in_view else away for n in range(6)]
+    loop = [procedure.scan(procedure.heart.at(n / 6), pose, n) for n, pose in enumerate(poses)]
+    assert usreg.register(heartbeat, loop).reason_code == "probe-moved"
+
+
+@pytest.mark.parametrize("slide_mm", [[0] * 5 + [8] * 5, range(14)], ids=["a slip", "a drift"])
+def test_a_probe_that_moves_during_the_reference_is_rejected(procedure, other_loop, slide_mm):
+    poses = [motion(np.zeros(3), np.array([mm, 0.0, 0])) for mm in slide_mm]
+    reference = [procedure.scan(procedure.heart.at(n / 10), pose, n) for n, pose in enumerate(poses)]
+    assert usreg.register(reference, other_loop).reason_code == "reference-moved"
+    assert usreg.Tracker(reference).update(reference[0]).reason_code == "reference-moved"
 
 
 @pytest.mark.parametrize("start", [0, 3, 6])

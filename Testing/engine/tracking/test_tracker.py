@@ -40,6 +40,22 @@ def test_one_volume_as_reference_follows_every_frame_of_a_still_heart(procedure,
         assert mean_error_mm(heartbeat[0], result.moving_to_fixed, frame.moving_to_fixed) < 0.7
 
 
+def test_a_zoomed_view_is_tracked_unless_another_phase_fits_it_as_well(procedure, heartbeat):
+    pose = motion(np.array([5.0, 0, 0]), np.zeros(3))
+
+    def track(depth_mm, degrees):
+        scanner = Scanner(depth_mm, degrees, degrees, near_mm=25, rays=(36, 36, 72))
+        tracker, zoomed = usreg.Tracker(heartbeat), replace(procedure, scanner=scanner)
+        return [tracker.update(zoomed.scan(procedure.heart.at(n / 4), pose, n)) for n in range(4)]
+
+    for result in track(100, 65):
+        assert result.trusted, result.reason
+        assert mean_error_mm(heartbeat[0], result.moving_to_fixed, pose) < 1.5
+    narrow = track(70, 40)
+    assert not any(result.trusted for result in narrow)
+    assert "phase-unclear" in {result.reason_code for result in narrow}
+
+
 def test_a_blank_frame_is_lost_tracking_not_an_error(heartbeat):
     tracker = usreg.Tracker(heartbeat)
     good = tracker.update(heartbeat[2])

@@ -8,12 +8,12 @@ from usreg.trust import gate
 from usreg.trust.ct import VOLUME_BARS, CTFit, Phase, Region
 from usreg.trust.evidence import Evidence, NoEcho
 from usreg.trust.rules import RULES
-from usreg.trust.volumes import Loop, Mirror, OffPhase, OtherMethod, Rivals, VolumeFit, Votes
+from usreg.trust.volumes import Heartbeat, Loop, Mirror, OffPhase, OtherMethod, Rivals, VolumeFit, Votes
 
 FIT = VolumeFit(
-    overlap=0.8, similarity=0.9, similarity_before=0.1, spacing_mm=2.0, sway=6.0, agreement=0.9, detail=0.2,
-    fitting_patches=60, misfit=0.3, scatter=0.05, last_step=0.02, disagreement=0.05, deformation=0.0, clarity=0.8,
-    balance=0.6, split=0.0,
+    overlap=0.8, similarity=0.9, similarity_before=0.1, spacing_mm=2.0, detail=0.2, fitting_patches=60, misfit=0.3,
+    scatter=0.05, last_step=0.02, disagreement=0.05, deformation=0.0, clarity=0.8, balance=0.6, breadth=2.2,
+    broad_pull=0.1, contradiction=0.0, split=0.0,
 )  # fmt: skip
 CT_FIT = CTFit(0.9, 0.7, 0.1, VOLUME_BARS, score=0.6, near_rival=0.3, far_rival=0.2, scatter=0.05)
 
@@ -27,8 +27,8 @@ def in_ct(*further, **changes):
 
 
 def with_odds(odds, *further, **changes):
-    low, high = (replace(FIT, **changes, agreement=value).odds for value in (0, 1))
-    return volumes(*further, **changes, agreement=(odds - low) / (high - low))
+    low, high = (replace(FIT, **changes, detail=value).odds for value in (0, 1))
+    return volumes(*further, **changes, detail=(odds - low) / (high - low))
 
 
 BROKEN = {
@@ -38,11 +38,15 @@ BROKEN = {
     "no-fit": with_odds(0, Mirror(1)),
     "few-matches": volumes(Votes(2)),
     "little-overlap": volumes(overlap=0.1),
-    "symmetric": volumes(clarity=0.5, balance=0.15, detail=0.8),
-    "split": volumes(split=0.2),
+    "symmetric": volumes(balance=0.05),
+    "split": volumes(overlap=0.95, split=0.4),
     "ambiguous": volumes(Rivals(0.02)),
     "unsettled": volumes(disagreement=2),
-    "probe-moved": volumes(Loop(6, 2.5)),
+    "clutter": volumes(overlap=0.99, breadth=0.4, broad_pull=0.2),
+    "reference-moved": volumes(Heartbeat(0, 1.0)),
+    "phase-unclear": volumes(Heartbeat(2.5, 0)),
+    "deformed": volumes(deformation=0.8),
+    "probe-moved": volumes(Loop(5, 1, 0.1)),
     "waiting-for-phase": volumes(OffPhase(1.6)),
     "network-disagrees": volumes(OtherMethod(1.6)),
     "mirror-unchecked": with_odds(3),

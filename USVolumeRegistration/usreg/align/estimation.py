@@ -18,7 +18,7 @@ from usreg.scan.working_grid import Scan
 from usreg.trust.evidence import Evidence, Finding
 from usreg.trust.gate import Verdict, judge
 from usreg.trust.rules import CLEAR_ODDS, LEAST_FIRMNESS
-from usreg.trust.volumes import USUAL_SWAY, Mirror, OtherMethod, Rivals, VolumeFit, Votes
+from usreg.trust.volumes import NESTED, Mirror, OtherMethod, Rivals, VolumeFit, Votes
 
 MIRROR = np.diag([-1.0, 1, 1, 1])
 
@@ -51,7 +51,7 @@ class Estimate:
         """So far inside every limit that a more thorough look would change nothing."""
         return (
             self.verdict.trusted
-            and self.verdict.expected_error_mm < 0.5 * self.evidence.limit_mm
+            and self.verdict.expected_error_mm < 0.7 * self.evidence.limit_mm
             and self.is_sure
             and self.fit.firmness > 1.6 * LEAST_FIRMNESS
             and all(found.lead > 0.3 for found in self.evidence.further if isinstance(found, Rivals))
@@ -90,8 +90,13 @@ class Estimator:
         """The `quick` estimate itself if it is clear, and otherwise a thorough one."""
         if quick.is_clear:
             return quick
-        found = self.attempt([fixed, moving], [guess, quick.moving_to_fixed], pipeline.THOROUGH)
-        return self.unless_mirrored(found, fixed, moving)
+        found = self.unless_mirrored(self.look_again(quick, fixed, moving, guess), fixed, moving)
+        return quick if quick.fit.may_be_clutter and not found.verdict.trusted else found
+
+    def look_again(self, quick: Estimate, fixed: Scan, moving: Scan, guess: np.ndarray) -> Estimate:
+        """The thorough attempt. Unless the probe seems to be at rest, what the volumes share in place is clutter."""
+        at_rest = quick.fit.overlap > NESTED and not quick.fit.may_be_clutter
+        return self.attempt([fixed, moving], [guess, quick.moving_to_fixed], pipeline.THOROUGH, declutter=not at_rest)
 
     def unless_mirrored(self, found: Estimate, fixed: Scan, moving: Scan) -> Estimate:
         """A pose with modest odds, and no other fault, must also beat the best pose of the mirror image."""
@@ -108,17 +113,32 @@ class Estimator:
         nearby = nearby.adding(OtherMethod(moving.gap_mm(pose, nearby.moving_to_fixed)))
         return Estimate(pose, nearby.with_fit(similarity=at_pose).evidence)
 
-    def attempt(self, scans: Sequence[Scan], guesses: Sequence[np.ndarray], effort: pipeline.Effort) -> Estimate:
+    def attempt(
+        self, scans: Sequence[Scan], guesses: Sequence[np.ndarray], effort: pipeline.Effort, declutter: bool = False
+    ) -> Estimate:
+        """`declutter` takes out what stays with the probe. Volumes of two geometries share no clutter in place."""
+        if declutter := declutter and _same_geometry(*scans):
+            scans = [replace(scan, sector=replace(scans[0].sector, rms_grey=scan.sector.rms_grey)) for scan in scans]
         layout = working_grid.plan([s.volume for s in scans], [s.sector for s in scans], effort.sector_voxels)
         fixed_to_world, moving_to_world = (scan.to_world(layout) for scan in scans)
         grids = torch.stack([scan.grid(layout, self.device) for scan in scans])
         starts = to_floats(np.linalg.inv(np.array(guesses) @ moving_to_world) @ fixed_to_world, self.device)
         sigma = max(round(min(SIGMA_DOMAIN_MM / (2 * layout.spacing_mm), WIDEST_SIGMA), 1), 0.1)
         describer = None if self.network is None else pipeline.Describer(self.network, self.filter, sigma)
-        reading = unpack(pack(*pipeline.search(grids, starts, describer, effort)))
+        reading = unpack(pack(*pipeline.search(grids, starts, describer, effort, declutter)))
         matrix = fixed_to_world @ np.linalg.inv(moving_to_world @ reading.pose)
         further: list[Finding] = [Rivals(reading.signs.pop("lead"))]
         if describer is not None:
             further.append(Votes(reading.signs.pop("inliers")))
-        fit = VolumeFit(spacing_mm=layout.spacing_mm, sway=USUAL_SWAY, **reading.signs)
+        fit = VolumeFit(spacing_mm=layout.spacing_mm, **reading.signs)
         return Estimate(matrix, Evidence(fit, scans[0].limit_mm, tuple(further)))
+
+
+def _same_geometry(one: Scan, other: Scan) -> bool:
+    """One voxel of both is one place in front of the probe, wherever the headers put it."""
+    volumes, grids = (one.volume, other.volume), [scan.volume.voxel_to_world[:3, :3] for scan in (one, other)]
+    same_grid = volumes[0].voxels.shape == volumes[1].voxels.shape and np.allclose(
+        volumes[0].spacing, volumes[1].spacing, 1e-3
+    )
+    same_sector = abs(one.sector.cubic_mm / other.sector.cubic_mm - 1) < 0.2
+    return same_grid and same_sector and np.linalg.det(grids[0] @ grids[1]) > 0

@@ -9,6 +9,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from usreg.align.clutter import band_measures, without_clutter
+from usreg.align.deformation import deformation
 from usreg.align.matching import CELL, Features, match
 from usreg.align.network import DescriptorNetwork, network_input
 from usreg.align.patches import Image, Patches, choose_patches, compare
@@ -39,6 +41,11 @@ class Effort(NamedTuple):
     fine_steps: int
     wide_patches: int = 0
     """A second, wider tiling sees other noise, so the mean of the two poses is better than either."""
+
+    @property
+    def scale(self) -> float:
+        """How many times as fine as the usual one its grid is."""
+        return round((self.sector_voxels / SECTOR_VOXELS) ** (1 / 3), 2)
 
 
 QUICK = Effort(
@@ -97,12 +104,13 @@ def cells_inside(inside: Tensor) -> Tensor:
 
 
 def search(
-    grids: Tensor, starts: Tensor, describer: Describer | None, effort: Effort
+    grids: Tensor, starts: Tensor, describer: Describer | None, effort: Effort, declutter: bool = False
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """The best pose among the (K, 4, 4) `starts` and the network's proposals, if there is a network.
 
-    The signs give the similarity at the first start.
+    `similarity_before` is that at the first start. `declutter` takes out what the two grids share in place.
     """
+    as_scanned, grids = grids, without_clutter(grids) if declutter else grids
     halved = blur(grids.to(fast_dtype(grids.device)), 0.8, step=2).float()
     candidates, matches = starts, None
     if describer is not None:
@@ -122,10 +130,12 @@ def search(
     rival = (places - places[best]).norm(dim=1) > TOLERANCE
 
     fine = Fine.of(grids, effort.fine_patches)
-    pose, signs = settle(fine, candidates[best][0], effort.fine_steps)
+    pose, signs = settle(fine, candidates[best][0], effort.fine_steps, effort.scale)
     if effort.wide_patches:
         wide = choose_patches(Image(fine.others.grey.flip(0), 1), 6, effort.wide_patches)
         pose = _midway(pose, rigid.invert(_midway(*refine(wide, fine.others, _both_ways(pose), 3)[0])))
+    whole = Image.of(as_scanned.flip(0), 1) if declutter else fine.others
+    signs |= band_measures(whole, pose, effort.scale)
     signs["lead"] = 1 - (scores.clamp(min=0) * rival).amax() / scores.amax().clamp(min=1)
     signs["similarity_before"] = similarity(compare(fine.patches, fine.others, _both_ways(starts[0]))).mean()
     if matches is not None:
@@ -133,19 +143,27 @@ def search(
     return pose, signs
 
 
-def settle(fine: Fine, pose: Tensor, steps: int) -> tuple[Tensor, dict[str, Tensor]]:
+def settle(fine: Fine, pose: Tensor, steps: int, scale: float = 1.0) -> tuple[Tensor, dict[str, Tensor]]:
     """Refine fixed against moving and moving against fixed. The pose returned lies midway between the two."""
     poses, before = refine(fine.patches, fine.others, _both_ways(pose), 1)
-    poses, comparison = refine(fine.patches, fine.others, poses, steps - 1)
+    last_compared = refine(fine.patches, fine.others, poses, steps - 2)[0] if steps > 2 else poses
+    poses, comparison = refine(fine.patches, fine.others, last_compared, 1)
     pose = _midway(*poses)
 
     cells = lattice(fine.inside.shape[1:], CELL, pose.device).view(1, -1, 3)
     inside = fine.inside.flatten(1)
     in_moving = sample(fine.inside[1:, None], rigid.apply(pose, cells), CELL, "nearest").flatten()
     signs = image_signs(fine.patches, comparison, poses, cells, inside)
+    signs["deformation"] = deformation(fine.patches, fine.others, last_compared, comparison, min(steps, 3), scale)
     signs["similarity_before"] = similarity(before).mean()
     signs["overlap"] = (in_moving @ inside[0] / inside.sum(1).amin().clamp(min=1)).clamp(max=1)
     return pose, signs
+
+
+def settle_near(fine: Fine, pose: Tensor, steps: int) -> tuple[Tensor, dict[str, Tensor]]:
+    """`settle` on the usual grid, with every measurement that a verdict needs when there was no search."""
+    pose, signs = settle(fine, pose, steps)
+    return pose, signs | band_measures(fine.others, pose)
 
 
 def _midway(forward: Tensor, backward: Tensor) -> Tensor:

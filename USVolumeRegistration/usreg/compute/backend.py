@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from usreg.compute.arrays import writable_view
+from usreg.compute.settings import plain_torch
 from usreg.errors import InputError
 from usreg.options import DEVICES
 
@@ -29,7 +30,7 @@ DEVICE_FAULTS = re.compile(
 
 def constant(make: Callable[P, T]) -> Callable[P, T]:
     """Cache a function of shapes that makes tensors. They are ordinary ones, so that training can use them too."""
-    return lru_cache(maxsize=512)(torch.inference_mode(False)(make))  # type: ignore[return-value]
+    return lru_cache(maxsize=512)(plain_torch()(torch.inference_mode(False)(make)))  # type: ignore[return-value]
 
 
 def to_tensor(array: np.ndarray, device: torch.device = CPU) -> Tensor:
@@ -93,7 +94,7 @@ def run_on(device: str, job: Callable[[torch.device], T]) -> tuple[T, str]:
     if device not in DEVICES:
         raise InputError(f"device must be one of {', '.join(DEVICES)}, got {device!r}")
     _reuse_freed_memory()
-    with torch.inference_mode():
+    with plain_torch(), torch.inference_mode():
         if device == "cpu" or (device == "auto" and not torch.cuda.is_available()):
             return job(CPU), "cpu"
         fault = cuda_fault()

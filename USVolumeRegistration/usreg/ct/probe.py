@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from usreg.compute.backend import to_array, to_tensor
+from usreg.compute.settings import plain_torch
 from usreg.errors import InputError
 from usreg.scan.regrid import Grid
 from usreg.scan.sector import erode, fill_sector
@@ -42,6 +43,7 @@ class Probe:
         return self.half_thickness == 0
 
 
+@plain_torch()
 def find_probe(volume: Volume) -> Probe:
     """`volume` is 0 outside its sector. If it is 2D, k is its thin axis and at right angles to the others."""
     flat = len(volume.voxels) == 1

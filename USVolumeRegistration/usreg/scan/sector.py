@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from usreg.compute.backend import constant, to_array, to_tensor
+from usreg.compute.settings import plain_torch
 from usreg.errors import NoEchoError
 from usreg.volume import Volume
 
@@ -54,6 +55,7 @@ class Survey:
     rms_grey: float
 
 
+@plain_torch()
 def survey(volume: Volume) -> Survey:
     start, stop = np.zeros(3, int), np.array(volume.voxels.shape)
     for _ in range(3):  # a sector that fills little of its array is looked at again, more closely

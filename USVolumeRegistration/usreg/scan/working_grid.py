@@ -22,6 +22,7 @@ SECTOR_VOXELS = 56_000
 """Working voxels in a sector. Tying the scale to the sector, not to millimetres, keeps the cost constant."""
 MOST_VOXELS = 1_500_000
 MOST_SIZE_RATIO = 6
+MOST_ELONGATION = 100
 SHAPE_MULTIPLE = 8
 SMOOTHING = 0.7
 RMS_GREY = 90.0
@@ -94,6 +95,10 @@ def plan(volumes: Sequence[Volume], surveys: Sequence[Survey], sector_voxels: in
             "check that the spacing of both is in millimetres"
         )
     boxes = [(s.stop - s.start) * volume.spacing[::-1] for volume, s in zip(volumes, surveys, strict=True)]
+    for volume, box in zip(volumes, boxes, strict=True):
+        if box.max() > MOST_ELONGATION * box.min():
+            sides = " x ".join(f"{side:.3g}" for side in box[::-1])
+            raise InputError(f"{volume.name}: its sector measures {sides} mm; check the spacing along each axis")
     extent = np.max(boxes, axis=0)
     typical = np.exp(np.mean([np.log(s.cubic_mm) for s in surveys]))
     spacing = max(typical / sector_voxels, extent.prod() / MOST_VOXELS) ** (1 / 3)

@@ -16,11 +16,16 @@ from usreg.volume import Volume
 __all__ = ["Heart", "Pair", "Scanner", "SimulatedPair", "mean_error_mm", "probe_movement"]
 
 
-def mean_error_mm(fixed: Volume, found: np.ndarray, truth: np.ndarray) -> float:
-    """The mean distance, over the fixed sector, between where two moving-to-fixed matrices put the same tissue."""
+def sector_points(fixed: Volume) -> np.ndarray:
+    """(4, n): homogeneous world points, spread evenly over the sector."""
     stride = max(max(fixed.voxels.shape) // 32, 1)
     k, j, i = np.nonzero(fixed.voxels[::stride, ::stride, ::stride] > 0)
-    points = fixed.voxel_to_world @ np.stack([i * stride, j * stride, k * stride, np.ones_like(i)])
+    return fixed.voxel_to_world @ np.stack([i * stride, j * stride, k * stride, np.ones_like(i)])
+
+
+def mean_error_mm(fixed: Volume, found: np.ndarray, truth: np.ndarray) -> float:
+    """The mean distance, over the fixed sector, between where two moving-to-fixed matrices put the same tissue."""
+    points = sector_points(fixed)
     return float(np.linalg.norm((np.linalg.inv(found) - np.linalg.inv(truth)) @ points, axis=0).mean())
 
 

@@ -74,6 +74,12 @@ class Heart:
     def hounsfield(self, points: Tensor) -> Tensor:
         return self._properties(points)[0][3]
 
+    def at_rest(self, points: Tensor) -> Tensor:
+        """Where the tissue at (n, 3) points lies at any phase, in a heart of this size but of standard shape."""
+        rng = np.random.default_rng([self.seed, 1])
+        size = rng.uniform(0.85, 1.15)
+        return self._at_rest(points / size, rng).T * size
+
     def _properties(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """(..., 3) -> the four columns of MATERIALS as (4, ...), and the tissue's own texture (...)."""
         rng = np.random.default_rng([self.seed, 1])

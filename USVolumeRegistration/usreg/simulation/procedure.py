@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from usreg.simulation.catheter import WithCatheter
+from usreg.simulation.deformation import Bent
+from usreg.simulation.devices import WithCatheter
 from usreg.simulation.heart import Heart
 from usreg.simulation.poses import behind_left_atrium, direction, motion, probe_move
 from usreg.simulation.scanner import Scanner
@@ -44,6 +45,10 @@ class Procedure:
     """From when to when the probe is off the wall."""
     drift: float = 1.0
     """Scales the slow wander of the probe, about 6° and 4 mm, and breathing, about 4 mm."""
+    irregularity: float = 0.05
+    """The spread of the beats' lengths and strengths: about 0.2 in atrial fibrillation."""
+    bend_mm: float = 0.0
+    """How much the heart's shape varies from beat to beat."""
     scanner: Scanner = field(default_factory=Scanner)
 
     @property
@@ -62,7 +67,7 @@ class Procedure:
         for number in range(round(seconds * self.rate_hz)):
             time = number / self.rate_hz
             beat = np.random.default_rng([self.seed, 5, int(phase)])
-            pace, vigour = beat.normal(1, 0.05), beat.normal(1, 0.06)
+            pace, vigour = beat.normal(1, (self.irregularity, 1.2 * self.irregularity)).clip(0.5, 1.5).tolist()
             wander = np.sin(2 * np.pi * time / periods + offsets) - np.sin(offsets)
             breath = self.drift * np.sin(np.pi * time / 4.2) ** 2
             pose = motion(breath * breath_turn, breath * breath_shift, np.array([0, 0, 50.0]))
@@ -71,7 +76,10 @@ class Procedure:
                 pose = pose @ jerk
             in_contact = not any(start <= time < stop for start, stop in self.no_contact)
             tip = np.array([0, 0, -15]) + 7 * wander[6:]
-            body = WithCatheter(self.heart.at(phase, vigour), np.array([-50.0, -5, -25]), tip)
+            heart: Anatomy = self.heart.at(phase, vigour)
+            if self.bend_mm:
+                heart = Bent(heart, self.bend_mm, int(beat.integers(2**31)))
+            body = WithCatheter(heart, np.array([-50.0, -5, -25]), tip)
             yield Frame(self.scan(body if in_contact else Air(), pose, number), pose, time, phase % 1, in_contact)
             phase += pace * self.beats_per_minute / 60 / self.rate_hz
 

@@ -3,7 +3,7 @@
 The probe's frame is in mm, with the apex of the sector at the origin and the beam along z.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor
 from usreg.compute import rigid
 from usreg.compute.backend import CPU, to_array, to_floats
 from usreg.compute.grids import blur, interpolate
+from usreg.simulation.artefacts import Artefacts
 from usreg.simulation.tissue import Anatomy
 from usreg.volume import Volume
 
@@ -31,6 +32,7 @@ class Scanner:
     near_mm: float = 4.0
     rays: tuple[int, int, int] = (56, 60, 128)
     """Rays across the thickness, rays across the width, and samples along each."""
+    artefacts: Artefacts = field(default_factory=Artefacts)
 
     @classmethod
     def random(cls, rng: np.random.Generator) -> "Scanner":
@@ -45,8 +47,9 @@ class Scanner:
         y, x = np.meshgrid(*(np.tan(np.radians(((np.arange(n) + 0.5) / n - 0.5) * a)) for n, a in spans), indexing="ij")
         directions = torch.nn.functional.normalize(to_floats(np.stack([x, y, np.ones_like(x)], -1), device), dim=-1)
         depths = (torch.arange(samples, device=device) + 0.5) * step
-        points = directions[:, :, None] * depths[:, None]
-        tissue = anatomy.tissue(rigid.apply(to_floats(probe_to_body, device), points.view(-1, 3)).view_as(points))
+        points = self.artefacts.true_places(directions[:, :, None] * depths[:, None], seed)
+        points = rigid.apply(to_floats(probe_to_body, device), points.view(-1, 3)).view_as(points)
+        tissue = anatomy.tissue(points)
 
         # A boundary met at a slant changes little from one sample to the next, and so reflects little.
         jump = tissue.impedance.log().diff(prepend=tissue.impedance[..., :1].log()).abs() / 2
@@ -55,9 +58,11 @@ class Scanner:
         power = (tissue.scatter**2 + (45 * jump / step) ** 2) * reaching**2
 
         beam = [round(max(self.beam_deg * n / angle, 0.3), 1) for n, angle in spans] + [0.7]
-        power = blur(power, beam) / blur(torch.ones_like(power), beam) + self.noise**2
+        power = blur(power, beam) / blur(torch.ones_like(power), beam)
+        power = self.artefacts.on_power(power, depths, np.radians(self.width_deg / along)) + self.noise**2
         generator = torch.Generator(device).manual_seed(seed)
-        speckle = blur(torch.randn(2, *self.rays, generator=generator, device=device), [0.6, 0.6, 0.6]).square().sum(0)
+        fresh = torch.randn(2, *self.rays, generator=generator, device=device)
+        speckle = blur(self.artefacts.on_scatterers(fresh, points), [0.6, 0.6, 0.6]).square().sum(0)
         level_db = 10 * torch.log10(power * (speckle / speckle.mean() + 0.1)) + self.gain_db
         return 255 * (1 + (level_db - 15) / self.dynamic_range_db).clamp(0, 1) ** 1.7
 

@@ -7,14 +7,15 @@ import numpy as np
 
 from usreg.align.estimation import Estimate
 from usreg.scan.working_grid import Scan
+from usreg.tracking.steadiness import SAME_HEART
 from usreg.trust.volumes import OffPhase
 
 WINDOW = 36
 """Frames that hold a whole beat even at 24 volumes a second and 40 beats a minute."""
-RIGID = 0.08
+FIRST_BEAT = 8
+"""Before so many frames, the least deformed so far may still be far from the reference's phase."""
+RIGID = 0.15
 """Deformation, in working voxels, that noise alone can give."""
-SAME_HEART = 0.35
-"""Similarity that a heart keeps with itself at any phase."""
 
 
 class BeatGate:
@@ -41,7 +42,8 @@ class BeatGate:
         if estimate.fit.similarity > SAME_HEART or estimate.verdict.trusted:
             self._deformations.append(deformation)
         low, high = min(self._deformations, default=0), max(self._deformations, default=0)
-        if estimate.verdict.trusted and deformation <= max(low + 0.2 * (high - low), RIGID):
+        least = low + 0.1 * (high - low) if len(self._deformations) >= FIRST_BEAT else 0
+        if estimate.verdict.trusted and deformation <= max(least, RIGID):
             if self._matched is not None and (drift := self._gap(self._swing(estimate), np.eye(4))) < reach:
                 self._known_swings.extend((*swing, drift) for swing in self._swings)
             self._matched, self._swings = estimate, []
@@ -54,7 +56,7 @@ class BeatGate:
         gaps = [
             self._gap(swing, known) + drift
             for known, then, drift in self._known_swings
-            if abs(then - deformation) < 0.12
+            if abs(then - deformation) < 0.3
         ]
         gap = min(gaps, default=self._reference.limit_mm)
         evidence = replace(self._matched.evidence, frames=estimate.evidence.frames).adding(OffPhase(gap))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from usreg.compute.backend import CPU, to_array
+from usreg.compute.settings import plain_torch
 from usreg.errors import InputError
 from usreg.scan.inputs import SequenceSource, as_frames, as_sequence, as_ultrasound
 from usreg.scan.working_grid import COVERED, Scan, plan
@@ -23,6 +24,7 @@ class Phases(NamedTuple):
     end_systole: int
 
 
+@plain_torch()
 def cardiac_phases(sequence: SequenceSource, r_waves: Sequence[float] | None = None) -> Phases:
     """The frames at end-diastole and end-systole, from the images or from R-wave times on the frames' clock, in s."""
     sequence = as_sequence(sequence)

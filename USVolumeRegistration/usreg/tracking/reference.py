@@ -9,10 +9,10 @@ from torch import Tensor
 
 from usreg.align import pipeline
 from usreg.align.estimation import Estimate, Estimator
-from usreg.align.patches import FLAT, Image, tiles
+from usreg.align.patches import FLAT, Image, tiles, zero_where_nan
 from usreg.align.pipeline import PATCH_SIDE, QUICK, Fine
-from usreg.align.refinement import refine, similarity
-from usreg.align.signs import pack, unpack
+from usreg.align.refinement import refine, support
+from usreg.align.signs import Reading, pack, unpack
 from usreg.compute import rigid
 from usreg.compute.backend import to_array, to_floats, to_tensor
 from usreg.compute.grids import lattice
@@ -20,8 +20,9 @@ from usreg.errors import InputError
 from usreg.scan import working_grid
 from usreg.scan.inputs import check_one_grid
 from usreg.scan.working_grid import COVERED, Scan
-from usreg.trust.evidence import Evidence, Frames
-from usreg.trust.volumes import USUAL_SWAY, VolumeFit
+from usreg.tracking.steadiness import SAME_HEART, study
+from usreg.trust.evidence import Evidence
+from usreg.trust.volumes import Heartbeat, VolumeFit
 
 MOST_FRAMES = 128
 BLENDED_UP_TO = 24
@@ -30,7 +31,10 @@ PHASE_PATCHES = 64
 SMALL_MOVE, SETTLED = 0.6, 0.2
 """In working voxels. After a longer move, or a longer last step, the phase and the pose are found again."""
 MOST_ROUNDS = 4
-LEAST_SWAY = 2.0
+PARTIAL_VIEW = 0.4
+"""A volume that shows less than this share of the reference may fit another phase as well, at another pose."""
+CLEARLY_WORSE = 2.0
+"""Another phase is a rival unless its patches fit worse than the best one's by this many standard errors."""
 
 
 class Reference:
@@ -52,7 +56,7 @@ class Reference:
         if self.phases_a_frame == 2:
             grids = torch.stack([grids, (grids + grids.roll(-1, 0)) / 2], 1).flatten(0, 1)
         self.phases = Fine.of(grids, QUICK.fine_patches)
-        self.sway = self._measure_sway()
+        self.steadiness = study(len(scans), widest, self._register_frames) if len(scans) > 1 else None
 
     def find(self, scan: Scan, guess: np.ndarray) -> Estimate:
         """Search at any rotation."""
@@ -71,23 +75,30 @@ class Reference:
 
     def _at_its_phase(self, scan: Scan, live: Fine, found: Estimate) -> Estimate:
         """The pose leans towards the typical frame's phase, so each frame gets its own before they are compared."""
-        to_world, device = scan.to_world(self.layout), self.estimator.device
-        start = to_floats(np.linalg.inv(found.moving_to_fixed @ to_world) @ self.to_world, device)
-        frames = self.phases.patches.take(slice(None, None, self.phases_a_frame))
-        poses, fits = refine(frames, live.others, start.expand(len(self.scans), 4, 4), 4)
-        best = to_array(poses[similarity(fits).argmax()])
-        near = self._follow(live, to_world, best).adding(*found.evidence.further)
+        to_world = scan.to_world(self.layout)
+        poses, misfits = self._at_each_frame(live, np.linalg.inv(found.moving_to_fixed @ to_world) @ self.to_world)
+        near = self._follow(scan, live, poses[misfits.sum(1).argmin()]).adding(*found.evidence.further)
         return near.with_fit(similarity_before=found.fit.similarity_before)
+
+    def _at_each_frame(self, live: Fine, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Refine `pose` against each frame. Gives the (frames, 4, 4) poses, and the (frames, patches) misfits there."""
+        frames = Image(self.phases.others.grey[self.phases_a_frame - 1 :: self.phases_a_frame], 1)  # the last first
+        start = to_floats(np.linalg.inv(pose), self.estimator.device).expand(len(self.scans), 4, 4)
+        poses, fits = refine(live.patches, frames, start, 5)
+        misfits = (1.04 - fits.correlation.clamp(min=0).square()).log()
+        found = to_array(torch.cat([rigid.invert(poses).flatten(1), misfits, support(fits)], 1)).astype(float)
+        poses_found, misfits_found, shares = np.split(found, [16, 16 + misfits.shape[1]], 1)
+        return poses_found.reshape(-1, 4, 4), misfits_found[:, np.median(shares, 0) > PATCH_SIDE**2]
 
     def follow(self, scan: Scan, guess: np.ndarray) -> Estimate:
         """Refine a pose that is within a few millimetres."""
-        to_world = scan.to_world(self.layout)
-        return self._follow(self._prepare(scan), to_world, np.linalg.inv(guess @ to_world) @ self.to_world)
+        pose = np.linalg.inv(guess @ scan.to_world(self.layout)) @ self.to_world
+        return self._follow(scan, self._prepare(scan), pose)
 
     def _prepare(self, scan: Scan) -> Fine:
         return Fine.of(scan.grid(self.layout, self.estimator.device)[None], QUICK.fine_patches)
 
-    def _follow(self, live: Fine, to_world: np.ndarray, pose: np.ndarray) -> Estimate:
+    def _follow(self, scan: Scan, live: Fine, pose: np.ndarray) -> Estimate:
         device, readings = self.estimator.device, []
         for _ in range(MOST_ROUNDS):  # the phase and the pose each sharpen the other, so they are found in turn
             reading = unpack(pack(*self._step(live, to_floats(pose, device))))
@@ -96,29 +107,43 @@ class Reference:
             if travel < SMALL_MOVE and reading.signs["last_step"] < SETTLED:
                 break
         reading.signs["similarity_before"] = readings[0].signs["similarity_before"]
-        frames = Frames(frame=float(np.nan_to_num(reading.signs.pop("frame"))))
-        fit = VolumeFit(spacing_mm=self.layout.spacing_mm, sway=self.sway, **reading.signs)
-        matrix = self.to_world @ np.linalg.inv(to_world @ reading.pose)
-        return Estimate(matrix, Evidence(fit, self.scans[0].limit_mm, frames=frames))
+        frame = float(np.nan_to_num(reading.signs.pop("frame")))
+        found = self._estimate(reading, scan.to_world(self.layout)).at(frame=frame)
+        if self.steadiness is None:
+            return found
+        phase_error = self.steadiness.sway * found.fit.deformation * self.layout.spacing_mm
+        shown = found.fit.overlap * min(scan.sector.cubic_mm / self.scans[0].sector.cubic_mm, 1)
+        if shown < PARTIAL_VIEW and found.is_near:
+            phase_error = max(phase_error, self._gap_to_rival_phases(live, reading.pose))
+        return found.adding(Heartbeat(phase_error, self.steadiness.drift_mm))
 
-    def _measure_sway(self) -> float:
-        """How far this heart seems to move for each voxel by which it deforms, from frames an eighth of a beat apart.
+    def _estimate(self, reading: Reading, moving_to_world: np.ndarray) -> Estimate:
+        fit = VolumeFit(spacing_mm=self.layout.spacing_mm, **reading.signs)
+        matrix = self.to_world @ np.linalg.inv(moving_to_world @ reading.pose)
+        return Estimate(matrix, Evidence(fit, self.scans[0].limit_mm))
 
-        A zoomed view of the aortic root sways several times as much as a view of the whole heart.
-        """
-        frames, device = len(self.scans), self.estimator.device
-        gap, ratios = max(round(frames / 8), 1), []
-        for first in range(0, frames if frames > 3 else 0, gap):
-            pair = to_tensor(np.array([first, (first + gap) % frames]), device) * self.phases_a_frame
-            pose, signs = unpack(pack(*pipeline.settle(self.phases.take(pair), rigid.identity(4, device), 8)))
-            if signs["deformation"] > 0.15:
-                travel = self.scans[0].gap_mm(self.to_world @ pose @ np.linalg.inv(self.to_world), np.eye(4))
-                ratios.append(travel / self.layout.spacing_mm / signs["deformation"])
-        return max(*ratios, LEAST_SWAY) if ratios else USUAL_SWAY
+    def _gap_to_rival_phases(self, live: Fine, pose: np.ndarray) -> float:
+        """How far, in mm over the reference, `pose` is from the farthest one that fits some phase about as well."""
+        poses, misfits = self._at_each_frame(live, pose)
+        worse, count = misfits - misfits[misfits.sum(1).argmin()], misfits.shape[1]
+        rivals = poses if count < 3 else poses[worse.mean(1) <= CLEARLY_WORSE * worse.std(1, ddof=1) / count**0.5]
+        moves = self.to_world @ np.linalg.inv(pose) @ rivals @ np.linalg.inv(self.to_world)
+        return max((self.scans[0].gap_mm(move, np.eye(4)) for move in moves), default=np.nan)
+
+    def _register_frames(self, fixed: int, moving: int, guess: np.ndarray) -> Estimate:
+        """Two frames of the reference. They are searched only if refinement from `guess` does not settle."""
+        device = self.estimator.device
+        pair = self.phases.take(to_tensor(np.array([fixed, moving]), device) * self.phases_a_frame)
+        start = to_floats(np.linalg.inv(guess @ self.to_world) @ self.to_world, device)
+        found = self._estimate(unpack(pack(*pipeline.settle_near(pair, start, 6))), self.to_world)
+        if found.fit.similarity > 2 * SAME_HEART and found.fit.last_step < SETTLED:
+            return found
+        searched = self.estimator.attempt([self.scans[fixed], self.scans[moving]], [found.moving_to_fixed], QUICK)
+        return max(found, searched, key=lambda estimate: estimate.fit.similarity)
 
     def _step(self, live: Fine, pose: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         phase = self._phase(live, pose)
-        pose, signs = pipeline.settle(self.phases.take(phase).join(live), pose, 2)
+        pose, signs = pipeline.settle_near(self.phases.take(phase).join(live), pose, 2)
         return pose, signs | {"frame": phase[0] / self.phases_a_frame}
 
     def _phase(self, live: Fine, pose: Tensor) -> Tensor:
@@ -161,7 +186,7 @@ class _PhaseTable:
 
     def _scores(self, seen: Tensor) -> Tensor:
         """(frames,): how well each frame's patches correlate with `seen`, which is overwritten."""
-        valid = (seen * 0 + self.valid).nan_to_num_(0)
+        valid = zero_where_nan(self.valid, seen)
         count = valid.sum(1, keepdim=True) + 1e-3
         seen = seen.nan_to_num_(0).mul_(valid)
         seen = (seen - seen.sum(1, keepdim=True) / count) * valid

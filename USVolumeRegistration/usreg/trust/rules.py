@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 
 from usreg.trust.ct import CTFit, Phase, Region
 from usreg.trust.evidence import Evidence, Finding, NoEcho
-from usreg.trust.volumes import Loop, Mirror, OffPhase, OtherMethod, Rivals, VolumeFit, Votes
+from usreg.trust.volumes import NESTED, Heartbeat, Loop, Mirror, OffPhase, OtherMethod, Rivals, VolumeFit, Votes
 
 MOST_ERROR = 0.8
 """The largest expected error that is trusted, as a share of the largest error that counts as right."""
 LEAST_ODDS = 1.0
 CLEAR_ODDS = 5.0
 """Below this the mirror image must be tried too: a heart is symmetric enough to half fit its own."""
-LEAST_FIRMNESS = 0.08
+LEAST_FIRMNESS = 0.06
+"""The symmetric objects of the calibration reach 0.04."""
 
 
 class Rule(NamedTuple):
@@ -34,6 +35,13 @@ _NO_FIT = (
 RULES = (
     Rule(NoEcho, "no-echo", lambda *_: False, "{cause}"),
     Rule(
+        Heartbeat,
+        "reference-moved",
+        lambda beat, evidence: beat.reference_drift_mm <= 0.3 * evidence.limit_mm,
+        "The probe moved, or lost contact, during the reference loop. Record one heartbeat with the probe held still, "
+        "or choose such frames.",
+    ),
+    Rule(
         VolumeFit,
         "nothing-in-common",
         lambda fit, _: fit.odds >= LEAST_ODDS or fit.similarity >= 0.2,
@@ -44,6 +52,26 @@ RULES = (
         "mirrored",
         lambda mirror, _: mirror.mirror_margin >= 0,
         "One volume fits the other better when mirrored. Check the axis directions in the files' headers.",
+    ),
+    Rule(
+        Heartbeat,
+        "phase-unclear",
+        lambda beat, evidence: beat.phase_error_mm <= MOST_ERROR * evidence.limit_mm or evidence.fit.similarity < 0.5,
+        "Another cardiac phase fits as well at another pose. Widen the view, or record a reference heartbeat in this "
+        "view and with more frames.",
+    ),
+    Rule(
+        VolumeFit,
+        "deformed",
+        lambda fit, evidence: fit.deformation_mm <= MOST_ERROR * evidence.limit_mm or fit.similarity < 0.5,
+        "The anatomy has changed shape, so no rigid motion lines it up. Use the same cardiac phase, or a sequence.",
+    ),
+    Rule(
+        VolumeFit,
+        "clutter",
+        lambda fit, _: not fit.may_be_clutter,
+        "What fits is haze or texture that stays with the probe, and it hides the anatomy. Improve the probe's "
+        "contact, or lower the gain near the probe.",
     ),
     Rule(VolumeFit, "no-fit", lambda fit, _: fit.odds >= LEAST_ODDS, _NO_FIT),
     Rule(Votes, "few-matches", lambda votes, _: votes.inliers >= 3, _NO_FIT),
@@ -62,7 +90,7 @@ RULES = (
     Rule(
         VolumeFit,
         "split",
-        lambda fit, _: fit.split <= 0.12,
+        lambda fit, _: fit.overlap <= NESTED or fit.split <= 0.24,
         "One part of the volumes fits and another contradicts it. Mask out whatever does not move with the heart.",
     ),
     Rule(
@@ -80,8 +108,8 @@ RULES = (
     Rule(
         Loop,
         "probe-moved",
-        lambda loop, evidence: loop.spread_mm <= MOST_ERROR * evidence.limit_mm,
-        "The frames disagree about the motion by {spread_mm:.1f} mm. Record both loops with the probe held still.",
+        lambda loop, evidence: loop.stray_frames == 0 and loop.spread_mm <= MOST_ERROR * evidence.limit_mm,
+        "The frames disagree about the motion. Record both loops with the probe held still, or choose such frames.",
     ),
     Rule(
         OffPhase,

@@ -10,29 +10,32 @@ from math import exp, hypot, log
 from usreg.trust.evidence import Finding, Fit
 
 ODDS = {
-    "one": -21.79,
-    "agreement": 13.19,
-    "log misfit": -1.29,
-    "balance": 14.16,
-    "detail": 14.34,
-    "log fitting_patches": 1.4,
-    "deformation": -3.82,
-    "log last_step": -2.43,
+    "one": -23.5,
+    "clarity": 11.05,
+    "deformation": -5.26,
+    "log fitting_patches": 2.55,
+    "detail": 33.44,
+    "log misfit": -3.74,
+    "contradiction": -3.26,
+    "log scatter": -2.58,
 }
 """The log odds that the pose is the right one."""
-ERROR = {"one": 1.06, "log scatter": 1.0, "log misfit": 0.4, "log clarity": -0.98, "log last_step": -0.07}
-"""The log of the error that the pose stays under."""
-FLOORS = {"misfit": 0.05, "scatter": 0.05, "last_step": 0.1, "clarity": 0.05, "fitting_patches": 1.0}
-USUAL_SWAY = 6.0
-"""Between two phases the heart as a whole moves about this many times as far as its patches slip on each other.
-A reference heartbeat shows its own figure."""
+ANATOMY = {"one": -0.53, "log breadth": 4.3, "deformation": -2.48, "log broad_pull": -1.89}
+"""The log odds that it is anatomy that fits, and not clutter, where the probe seems to be at rest."""
+ERROR = {"one": 0.58, "log scatter": 0.8, "log clarity": -1.48, "log broad_pull": 0.28}
+"""The log of the error that noise gives the pose."""
+FURTHER_ERRORS = {"deformation": 1.67, "unseen_deformation": 4.22, "clutter_pull": 1.77}
+"""These join it in a sum of squares. The patches lie where the edges are, so the sector deforms more than they do."""
+FLOORS = {"misfit": 0.05, "scatter": 0.05, "clarity": 0.05, "fitting_patches": 1.0, "breadth": 0.05, "broad_pull": 0.1}
+"""Added before a logarithm is taken."""
+LEAST_ANATOMY = 1.5
+NESTED = 0.85
+"""From this overlap on, the probe may be at rest."""
 
 
 @dataclass(frozen=True)
 class VolumeFit(Fit):
     spacing_mm: float
-    sway: float
-    agreement: float
     detail: float
     fitting_patches: float
     misfit: float
@@ -42,13 +45,23 @@ class VolumeFit(Fit):
     deformation: float
     clarity: float
     balance: float
+    breadth: float
+    broad_pull: float
+    contradiction: float
     split: float
 
     @cached_property
     def terms(self) -> dict[str, float]:
-        """The inputs of the two fitted models."""
+        """The inputs of the fitted models."""
         logs = {f"log {name}": log(max(getattr(self, name), 0) + floor) for name, floor in FLOORS.items()}
-        return {"one": 1.0, **self.measures(), **logs}
+        clutter_pull = self.broad_pull / (max(self.breadth, 0) + 0.2) if self.overlap > NESTED else 0.0
+        return {
+            "one": 1.0,
+            "clutter_pull": clutter_pull,
+            "unseen_deformation": self.deformation * (1 - self.overlap),
+            **self.measures(),
+            **logs,
+        }
 
     def weigh(self, coefficients: dict[str, float]) -> float:
         return sum(self.terms[name] * weight for name, weight in coefficients.items())
@@ -61,8 +74,19 @@ class VolumeFit(Fit):
     def firmness(self) -> float:
         return self.clarity * self.balance
 
+    @property
+    def deformation_mm(self) -> float:
+        """Over the sector."""
+        return FURTHER_ERRORS["deformation"] * self.deformation * self.spacing_mm
+
+    @property
+    def may_be_clutter(self) -> bool:
+        """Clutter fits only where one sector lies in the other, as when the probe has not moved."""
+        return self.overlap > NESTED and self.weigh(ANATOMY) < LEAST_ANATOMY
+
     def widen(self, error_mm: float) -> float:
-        return self.spacing_mm * hypot(exp(min(self.weigh(ERROR), 4)), self.sway * self.deformation)
+        further = (weight * self.terms[name] for name, weight in FURTHER_ERRORS.items())
+        return self.spacing_mm * hypot(exp(min(self.weigh(ERROR), 4)), *further)
 
 
 @dataclass(frozen=True)
@@ -98,10 +122,25 @@ class OtherMethod(Finding):
 
 
 @dataclass(frozen=True)
+class Heartbeat(Finding):
+    """The reference is a heartbeat, and the pose is that at the frame's own phase."""
+
+    phase_error_mm: float
+    """How far the pose could be from that at the true phase."""
+    reference_drift_mm: float
+    """How far the probe moved while the reference was recorded."""
+
+    def widen(self, error_mm: float) -> float:
+        return hypot(error_mm, self.phase_error_mm) + self.reference_drift_mm
+
+
+@dataclass(frozen=True)
 class Loop(Finding):
     """The pose is the mean over several pairs of frames."""
 
     frame_pairs: int
+    stray_frames: int
+    """Frames that were examined, and do not show the anatomy near this pose."""
     spread_mm: float
 
     def widen(self, error_mm: float) -> float:
