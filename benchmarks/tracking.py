@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -10,6 +11,7 @@ import usreg
 from benchmarks.looks import frames_of
 from benchmarks.pairs import limit_mm, rays_for
 from usreg.simulation import Scanner, mean_error_mm
+from usreg.simulation.artefacts import Artefacts
 from usreg.simulation.poses import motion
 from usreg.simulation.procedure import Procedure
 
@@ -49,6 +51,29 @@ def simulated(seed: int, seconds: float, size: int) -> None:
         print(f"frames until right after {event}:", [int(right[time >= moment].argmax()) + 1 for moment in moments])
 
 
+def lifelike(seed: int, seconds: float, size: int) -> None:
+    """Five hearts for each row, each under its own mixture of artefacts. The error is that of the probe's pose."""
+    runs: dict[str, tuple[float, dict[str, Any]]] = {
+        "mild clutter, probe at rest": (0.5, {"drift": 0}),
+        "clutter, probe moving": (1, {}),
+        "the same, with fibrillation and deformation": (1, {"irregularity": 0.2, "bend_mm": 0.8}),
+    }
+    for name, (strength, options) in runs.items():
+        rows = []
+        for heart in range(seed + 1, seed + 6):
+            artefacts = Artefacts.random(np.random.default_rng(heart), strength)
+            procedure = Procedure(heart, size, scanner=Scanner(rays=rays_for(size), artefacts=artefacts), **options)
+            reference = procedure.reference(10)
+            tracker = usreg.Tracker(reference)
+            for frame in procedure.frames(seconds / 15):
+                result = tracker.update(frame.volume)
+                rows.append(
+                    (mean_error_mm(reference[0], result.moving_to_fixed, frame.moving_to_fixed), result.trusted)
+                )
+        errors, trusted = map(np.array, zip(*rows, strict=True))
+        summary(name, errors, trusted, limit_mm(reference[0]))
+
+
 def real(seed: int, size: int) -> None:
     """The real loop with fresh noise each time; then with every second frame left out of the reference."""
     rng, loop = np.random.default_rng(seed), frames_of("echo/aortic-root-4d")
@@ -72,6 +97,7 @@ def main() -> None:
     parser.add_argument("--size", type=int, default=80)
     args = parser.parse_args()
     simulated(args.seed, args.seconds, args.size)
+    lifelike(args.seed, args.seconds, args.size)
     if os.environ.get("USREG_DATA"):
         real(args.seed, args.size)
 

@@ -14,10 +14,6 @@ class InputError(ValueError):
     """The input cannot be used. The message is one line that names the cause."""
 
 
-class NoEchoError(InputError):
-    """The volume is blank or nearly so, which in a live stream is lost contact and not a mistake."""
-
-
 def is_out_of_memory(error: BaseException) -> bool:
     """Only numpy raises MemoryError. ITK, torch and the loader of libraries say it in the text of other errors."""
     told = isinstance(error, ImportError | OSError | RuntimeError) and _NO_MEMORY.search(str(error))

@@ -56,13 +56,15 @@ def test_a_zoomed_view_is_tracked_unless_another_phase_fits_it_as_well(procedure
     assert "phase-unclear" in {result.reason_code for result in narrow}
 
 
-def test_a_blank_frame_is_lost_tracking_not_an_error(heartbeat):
+@pytest.mark.parametrize(("spoil", "cause"), [(lambda v: 0 * v, "empty"), (lambda v: v[30:31], "2D")])
+def test_a_frame_that_cannot_be_used_is_lost_and_tracking_goes_on(heartbeat, spoil, cause):
     tracker = usreg.Tracker(heartbeat)
     good = tracker.update(heartbeat[2])
-    blank = tracker.update(replace(heartbeat[2], voxels=0 * heartbeat[2].voxels))
+    blank = tracker.update(replace(heartbeat[2], voxels=spoil(heartbeat[2].voxels)))
     assert not blank.trusted
-    assert "empty" in blank.reason
+    assert cause in blank.reason
     assert np.array_equal(blank.moving_to_fixed, good.moving_to_fixed)
+    assert tracker.update(heartbeat[3]).trusted
 
 
 def test_no_tensors_are_kept_from_frame_to_frame(heartbeat):

@@ -6,7 +6,7 @@ import pytest
 
 from usreg.trust import gate
 from usreg.trust.ct import VOLUME_BARS, CTFit, Phase, Region
-from usreg.trust.evidence import Evidence, NoEcho
+from usreg.trust.evidence import Evidence, Unusable
 from usreg.trust.rules import RULES
 from usreg.trust.volumes import Heartbeat, Loop, Mirror, OffPhase, OtherMethod, Rivals, VolumeFit, Votes
 
@@ -32,7 +32,7 @@ def with_odds(odds, *further, **changes):
 
 
 BROKEN = {
-    "no-echo": Evidence(NoEcho(0, 0, 0, "it is empty"), 3.0),
+    "unusable-image": Evidence(Unusable(0, 0, 0, "it is empty"), 3.0),
     "nothing-in-common": with_odds(-3, similarity=0.1),
     "mirrored": with_odds(3, Mirror(-1)),
     "no-fit": with_odds(0, Mirror(1)),

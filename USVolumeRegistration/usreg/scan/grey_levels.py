@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from usreg.errors import InputError, NoEchoError
+from usreg.errors import InputError
 
 _ROWS_A_SIDE = 14
 _FEWEST_VOXELS = 100
@@ -18,7 +18,7 @@ def clean_ultrasound(voxels: np.ndarray, name: str) -> np.ndarray:
     if _count_steps(rows)[0] < _FEWEST_VOXELS:  # rare, so it may look at every voxel
         _check_not_blank(voxels, background, name)
     if _is_label_map(voxels, rows):
-        raise NoEchoError(f"{name}: it is a label map or a mask, with flat regions in place of grey levels")
+        raise InputError(f"{name}: it is a label map or a mask, with flat regions in place of grey levels")
     return voxels
 
 
@@ -93,9 +93,9 @@ def _black_level(sample: np.ndarray, background: float, name: str) -> float:
 def _check_not_blank(voxels: np.ndarray, background: float, name: str) -> None:
     filled = np.count_nonzero(voxels)
     if (filled == 0 and background != 0) or (filled == voxels.size and voxels.min() == voxels.max()):
-        raise NoEchoError(f"{name}: it is constant: every voxel has the same value")
+        raise InputError(f"{name}: it is constant: every voxel has the same value")
     if filled < _FEWEST_VOXELS:
-        raise NoEchoError(f"{name}: it is empty: {filled or 'no'} voxels hold an echo")
+        raise InputError(f"{name}: it is empty: {filled or 'no'} voxels hold an echo")
 
 
 def _count_steps(rows: np.ndarray) -> tuple[int, int]:

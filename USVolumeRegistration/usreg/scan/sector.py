@@ -8,7 +8,7 @@ from torch import Tensor
 
 from usreg.compute.backend import constant, to_array, to_tensor
 from usreg.compute.settings import plain_torch
-from usreg.errors import NoEchoError
+from usreg.errors import InputError
 from usreg.volume import Volume
 
 SURVEY_SIDE = 28
@@ -66,7 +66,7 @@ def survey(volume: Volume) -> Survey:
         counts = [inside.sum(others, dtype=np.int32) for others in ((1, 2), (0, 2), (0, 1))]
         total = counts[0].sum()
         if total == 0:
-            raise NoEchoError(f"{volume.name}: almost every voxel is zero, so there is no ultrasound sector")
+            raise InputError(f"{volume.name}: almost every voxel is zero, so there is no ultrasound sector")
         low, high = np.array([np.flatnonzero(count)[[0, -1]] for count in counts]).T
         searched = stop - start
         start, stop = np.maximum(first + (low - 1) * stride + 1, start), np.minimum(first + (high + 1) * stride, stop)

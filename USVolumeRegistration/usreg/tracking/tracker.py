@@ -12,7 +12,7 @@ import torch
 from usreg.align.estimation import Estimate, Estimator
 from usreg.align.weights import load_descriptor
 from usreg.compute.backend import run_on
-from usreg.errors import NoEchoError
+from usreg.errors import InputError
 from usreg.options import check_filter
 from usreg.result import Registration
 from usreg.scan.inputs import SequenceSource, VolumeSource, as_frames, as_mask, as_ultrasound, as_volume
@@ -20,7 +20,7 @@ from usreg.scan.sector import Survey, survey
 from usreg.scan.working_grid import Scan
 from usreg.tracking.beat import BeatGate
 from usreg.tracking.reference import Reference
-from usreg.trust.evidence import Evidence, NoEcho
+from usreg.trust.evidence import Evidence, Unusable
 from usreg.trust.volumes import Mirror
 from usreg.volume import Volume
 
@@ -62,9 +62,9 @@ class Tracker:
         started = time.perf_counter()
         try:
             scan, estimate, where = self._locate(as_ultrasound(volume, "live"))
-        except NoEchoError as error:  # a scanner sends blank volumes when it is frozen or the probe is out
+        except InputError as error:  # a scanner sends blank volumes when it is frozen, and planes in its 2D modes
             scan, where = self._scans[0], "cpu"
-            estimate = Estimate(self._held, Evidence(NoEcho(0, 0, 0, str(error)), scan.limit_mm))
+            estimate = Estimate(self._held, Evidence(Unusable(0, 0, 0, str(error)), scan.limit_mm))
         else:
             estimate = self._accept(scan, estimate)
         seconds = time.perf_counter() - started

@@ -29,8 +29,8 @@ class Fit(Finding):
 
 
 @dataclass(frozen=True)
-class NoEcho(Fit):
-    """There was no image to compare."""
+class Unusable(Fit):
+    """A live image that could not be compared at all."""
 
     cause: str
 

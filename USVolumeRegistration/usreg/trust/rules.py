@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from usreg.trust.ct import CTFit, Phase, Region
-from usreg.trust.evidence import Evidence, Finding, NoEcho
+from usreg.trust.evidence import Evidence, Finding, Unusable
 from usreg.trust.volumes import NESTED, Heartbeat, Loop, Mirror, OffPhase, OtherMethod, Rivals, VolumeFit, Votes
 
 MOST_ERROR = 0.8
@@ -33,7 +33,7 @@ _NO_FIT = (
 )
 
 RULES = (
-    Rule(NoEcho, "no-echo", lambda *_: False, "{cause}"),
+    Rule(Unusable, "unusable-image", lambda *_: False, "{cause}"),
     Rule(
         Heartbeat,
         "reference-moved",
