@@ -23,6 +23,8 @@ TYPICAL = {
 }
 """Weights to search with, in turn: of fat, faint contrast, strong contrast, the core, all tissue, its afterglow, the
 pleura, and other boundaries."""
+PRIOR = 0.1
+"""The pull of the typical weights on the fitted ones."""
 AIR_LOSS = 0.6
 """Nepers for each mm of air."""
 WINDOW_MM = 10.0
@@ -66,6 +68,20 @@ def terms(sampled: Tensor, depths: Tensor, step_mm: float, sigma_mm: float) -> T
     boundaries = (sampled[:, 1:4] @ slope).abs_().sum(1) * reaching
     rest = torch.stack([reaching, afterglow, reaching @ -slope, boundaries], 1)
     return torch.cat([sampled[:, 1:] * afterglow[:, None], rest], 1)  # a pocket of air may have moved on since the CT
+
+
+def fitted_weights(rows: Tensor, target: Tensor, typical: Tensor) -> Tensor:
+    """(B, 8): the mixture of (B, 8, n) terms that is most like the (n,) target, leaning towards the typical one.
+
+    Only its proportions are fitted. It keeps about the contrast of the typical mixture, whatever the scanner's gain.
+    """
+    normal, along_target = rows @ rows.mT, rows @ target
+    energy = (normal @ typical @ typical + 1e-6)[:, None]
+    gain = ((along_target @ typical)[:, None] / energy).clamp(min=0.1)
+    pull = PRIOR * energy / typical.square().sum()
+    normal = normal + pull[..., None] * rigid.identity(len(typical), rows.device)
+    weights = torch.linalg.solve_ex(normal, along_target / gain + pull * typical).result
+    return weights * (energy / ((normal @ weights[..., None])[..., 0] * weights).sum(1, keepdim=True)).sqrt()
 
 
 class TypicalEcho:

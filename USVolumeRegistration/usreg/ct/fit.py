@@ -1,7 +1,8 @@
-"""Gauss-Newton steps that make the CT's predicted echoes explain the ultrasound. A pose is probe_to_ct."""
+"""How well the CT's predicted echoes explain the ultrasound in a pose, and which way each sample pulls.
 
-from collections.abc import Callable
-from functools import lru_cache
+A pose is probe_to_ct. A twist is a small rotation vector and a shift in the probe's frame, as in `rigid.from_twist`.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
@@ -10,20 +11,17 @@ from torch import Tensor
 
 from usreg.compute import rigid
 from usreg.compute.backend import constant, to_floats
-from usreg.compute.grids import gaussian_rows
 from usreg.ct import echo_model
+from usreg.ct.materials import Lookup
+from usreg.ct.neighbourhoods import Neighbourhoods, along, windows
 from usreg.ct.rays import Rays
 
-NEIGHBOURHOOD = 2.0
-"""In multiples of a level's blur: the reach of the local mean. Gain is fitted over half as much again."""
+NEAR, WIDE = 2.0, 3.0
+"""In multiples of a level's blur: the reach of the local mean, and of the local gain."""
+SHEET = 0.4
+"""In multiples of the blur: how far to each side of its plane a 2D image is rendered."""
 FLAT_US, FLAT_CT = 0.07, 0.016
 """Local contrast below which a region has little say."""
-PRIOR = 0.1
-"""The pull of the typical weights."""
-STRIDE = 1.3
-STRIDE_OUT_OF_PLANE, MOMENTUM, LONGEST_GLIDE = 2.5, 0.5, 1.4
-"""A 2D image seems to be held in its plane far more stiffly than it is, so those steps are lengthened, up to this
-multiple of the blur."""
 STREAK_MM = 12.0
 """What stays the same this far along a ray is put down to a shadow that the CT does not explain."""
 DAMPING, DAMPING_2D = 0.03, 0.005
@@ -32,8 +30,18 @@ IN_PLANE = slice(1, None, 2)
 """The parts of a twist that keep a 2D image in its plane."""
 
 
-Materials = Callable[[Tensor, Tensor], Tensor]
-"""(B, 4, 4) poses and (4, n) points -> (B, 5, n): the channels of `echo_model.materials` there."""
+class Comparison(NamedTuple):
+    """For each of B poses."""
+
+    score: Tensor
+    """(B,): the share of the ultrasound's local structure that the CT explains, up to 1."""
+    similarity: Tensor
+    """(B,): the mean local correlation."""
+    slopes: list[Tensor]
+    """Each (B, n): the change of the predicted echo from one sample to the next, along an axis of `Level.duals`."""
+    stiffness: Tensor
+    misfit: Tensor
+    """(B, n): each sample's weight in the least squares, and its residual times that weight."""
 
 
 class Fit(NamedTuple):
@@ -41,9 +49,7 @@ class Fit(NamedTuple):
 
     poses: Tensor
     score: Tensor
-    """(B,): the share of the ultrasound's local structure that the CT explains, up to 1."""
     similarity: Tensor
-    """(B,): the mean local correlation."""
     hessian: Tensor
     """(B, 6, 6)"""
     pulls: Tensor
@@ -53,146 +59,118 @@ class Fit(NamedTuple):
 class Level:
     """The ultrasound and the CT's materials at one blur. `in_plane` is for a CT that is one slice."""
 
-    def __init__(self, rays: Rays, materials: Materials, sigma_mm: float, in_plane: bool) -> None:
+    def __init__(self, rays: Rays, materials: Lookup, sigma_mm: float, in_plane: bool) -> None:
         device, points = rays.grey.device, rays.points
-        flat = len(points) == 1
-        self.damping = (DAMPING_2D if flat else DAMPING) * sigma_mm**2
-        self.free = IN_PLANE if in_plane else slice(None)
         self.rays, self.materials, self.sigma_mm, self.step_mm = rays, materials, sigma_mm, rays.step_mm
-        slopes = [echo_model.slope_matrix(n, device) if n > 1 else None for n in rays.grey.shape]
-        self.slopes = [(axis, matrix) for axis, matrix in enumerate(slopes) if matrix is not None]
-        tangents = [_along(points.movedim(-1, 0), axis, matrix).movedim(0, -1) for axis, matrix in self.slopes]
-        gaps = [float(tangent[..., points.shape[2] // 2, :].norm(dim=-1).mean()) for tangent in tangents]
+        self.flat, self.free = len(points) == 1, IN_PLANE if in_plane else slice(None)
+        self._slopes = {axis: echo_model.slope_matrix(n, device) for axis, n in enumerate(rays.grey.shape) if n > 1}
+        tangents = [along(points.movedim(-1, 0), axis, slope).movedim(0, -1) for axis, slope in self._slopes.items()]
+        halfway = [float(tangent[..., points.shape[2] // 2, :].norm(dim=-1).mean()) for tangent in tangents]
+        gaps_mm = dict(zip(self._slopes, halfway, strict=True))
 
-        # A 2D image is rendered on both sides of its plane: the mean is the image, and the difference its slope.
-        self.sheets = 2 if flat and not in_plane else 1
-        sides = to_floats(np.outer([-1, 1], [0, 0.4 * sigma_mm, 0]), device)
-        rendered = points + sides[:, None, None] if self.sheets == 2 else points
-        self.points = torch.nn.functional.pad(rendered.reshape(-1, 3).T, (0, 0, 0, 1), value=1.0)
-        if self.sheets == 2:
+        self.two_sheets = self.flat and not in_plane
+        """A 2D image is rendered on both sides of its plane: the mean is the image, and the difference its slope."""
+        rendered = points
+        if self.two_sheets:
+            sides = to_floats(np.outer([-1, 1], [0, SHEET * sigma_mm, 0]), device)
+            rendered = points + sides[:, None, None]
             tangents.append((sides[1] - sides[0]).expand_as(points))
-        duals = torch.stack([tangent / tangent.square().sum(-1, keepdim=True) for tangent in tangents])
-        twists = torch.cat([torch.linalg.cross(points.expand_as(duals), duals), duals], -1)
-        self.twists = (twists * _in_plane(device).T if in_plane else twists).flatten(1, 3).mT.contiguous()
-
+        self.points = torch.nn.functional.pad(rendered.reshape(-1, 3).T, (0, 0, 0, 1), value=1.0)
+        """(4, sheets × n)"""
+        self.duals = torch.stack([tangent / tangent.square().sum(-1, keepdim=True) for tangent in tangents])
+        """(axes, T, W, D, 3): a slope along an axis, times this, is that axis's part of the gradient."""
+        twists = torch.cat([torch.linalg.cross(points.expand_as(self.duals), self.duals), self.duals], -1)
+        self._twists = (twists * plane_parts(device).T if in_plane else twists).flatten(1, 3).mT.contiguous()
         self.metric = rigid.twist_metric(points.view(1, -1, 3), torch.ones_like(rays.grey).view(1, -1))[0]
         """(6, 6): the mean squared distance by which a twist moves the samples."""
 
-        def windows(reach_mm: float) -> list[tuple[int, Tensor]]:
-            sigmas = [round(max(reach_mm / gap, 0.7), 1) for gap in gaps]
-            return [(a, _windows(len(m), s, device)) for (a, m), s in zip(self.slopes, sigmas, strict=True)]
-
-        self.near, self.wide = windows(NEIGHBOURHOOD * sigma_mm), windows(1.5 * NEIGHBOURHOOD * sigma_mm)
-        self.streaks = _windows(len(rays.depths), round(STREAK_MM / self.step_mm, 1), device)
-        self.streak_means = self.streaks / self.streaks.sum(0)
-        self.cover = _spread(_gather(rays.inside, self.near), self.near).clamp(min=1e-3)
-        detail = self._detail(rays.grey)
-        self.count = _gather(rays.inside, self.wide).clamp(min=1e-3)
-        self.detail, self.variance = detail, _gather(detail.square(), self.wide) / self.count
-        self.say = self.count * self.variance / (self.variance + FLAT_US**2)
-        self.say = self.say / self.say.sum().clamp(min=1e-9)
-        self.even = _spread(1 / (self.variance + FLAT_US**2), self.wide).sqrt()
-
-    def refine(self, typical: Tensor, poses: Tensor, steps: int) -> tuple[Tensor, list[Fit]]:
-        """Improve (B, 4, 4) poses. Also returns the fit before each step."""
-        fits, glide = [], poses.new_zeros(())
-        for _ in range(steps):
-            fits.append(self.fit(typical, poses))
-            hessian, pull = fits[-1].hessian, fits[-1].pulls.sum(-1, keepdim=True)
-            twist = rigid.solve(hessian, pull)
-            if self.sheets == 2:
-                kept = _in_plane(poses.device)
-                within = rigid.solve(hessian * kept * kept.T + rigid.identity(6, kept.device) * (1 - kept), kept * pull)
-                glide = MOMENTUM * glide + STRIDE_OUT_OF_PLANE * (twist - within)
-                glide *= (LONGEST_GLIDE * self.sigma_mm * (glide.mT @ self.metric @ glide + 1e-9).rsqrt()).clamp(max=1)
-                twist = within
-            poses = poses @ rigid.from_twist((STRIDE * twist + glide)[..., 0].nan_to_num_(0, 0, 0))
-        return poses, fits
+        self._near, self._wide = (Neighbourhoods(rays.grey, gaps_mm, reach * sigma_mm) for reach in (NEAR, WIDE))
+        self._streaks = windows(len(rays.depths), round(STREAK_MM / self.step_mm, 1), device)
+        self._streak_means = self._streaks / self._streaks.sum(0)
+        self._cover = self._near.spread(self._near.gather(rays.inside)).clamp(min=1e-3)
+        self._count = self._wide.gather(rays.inside).clamp(min=1e-3)
+        self.detail = self._detail(rays.grey)
+        self._variance = self._wide.gather(self.detail.square()) / self._count
+        say = self._count * self._variance / (self._variance + FLAT_US**2)
+        self._say = say / say.sum().clamp(min=1e-9)
+        self.even = self._wide.spread(1 / (self._variance + FLAT_US**2)).sqrt()
+        """The detail times this has about the same contrast everywhere."""
 
     def fit(self, typical: Tensor, poses: Tensor) -> Fit:
-        """`typical` is the echo model's weights, which the fitted ones lean towards."""
-        sampled = self.materials(poses, self.points).unflatten(2, (-1, *self.rays.grey.shape[1:]))
-        sheets = self._predict(sampled, typical)
+        """The normal equations for a twist of each of (B, 4, 4) poses."""
+        found = self.compare(typical, poses, self.points)
+        jacobian = chain_rule(found.slopes, self._twists)
+        hessian = (jacobian * found.stiffness[:, None]) @ jacobian.mT
+        mean = hessian[:, 3:, 3:].diagonal(dim1=1, dim2=2).mean(1)[:, None, None]
+        damping = (DAMPING_2D if self.flat else DAMPING) * self.sigma_mm**2
+        hessian = hessian + self.metric * (damping * mean + 1e-4)
+        return Fit(poses, found.score, found.similarity, hessian, jacobian.mul_(found.misfit[:, None]))
+
+    def compare(self, typical: Tensor, poses: Tensor, points: Tensor) -> Comparison:
+        """`typical` is the echo model's weights. `points` is `self.points`, or a deformed copy."""
+        sheets = self._predict(self.materials(poses, points).unflatten(2, (-1, *self.rays.grey.shape[1:])), typical)
         predicted = self._mid_sheet(sheets)
         expected = self._detail(predicted)
-        slopes = [_along(predicted, axis, matrix) for axis, matrix in self.slopes]
-        if self.sheets == 2:
+        slopes = [along(predicted, axis, matrix) for axis, matrix in self._slopes.items()]
+        if self.two_sheets:
             slopes.append(sheets[:, 1:] - sheets[:, :1])
 
-        own, shared = _gather(torch.stack([expected * expected, expected * self.detail]), self.wide) / self.count
-        own = own + FLAT_CT**2
-        variance = self.variance + 1e-6
+        own, shared = self._wide.gather(torch.stack([expected * expected, expected * self.detail])) / self._count
+        own, variance = own + FLAT_CT**2, self._variance + 1e-6
         correlation = shared * (own * variance).rsqrt()
-        # Each neighbourhood has its own gain, and by maximum likelihood one that fits badly counts for little.
-        sure = correlation.clamp(0.1, 1)
-        gain = sure * (variance / own).sqrt()
-        weight = gain / (variance * (1.1 - sure.square()) + FLAT_US**2 / 4)
-        pull, stiffness = _spread(torch.stack([weight, weight * gain]), self.wide) * self.rays.inside
-
-        jacobian = self.twists[0] * slopes[0].flatten(1)[:, None]
-        for twists, slope in zip(self.twists[1:], slopes[1:], strict=True):
-            jacobian.addcmul_(twists, slope.flatten(1)[:, None])
-        hessian = (jacobian * stiffness.flatten(1)[:, None]) @ jacobian.mT
-        mean = hessian[:, 3:, 3:].diagonal(dim1=1, dim2=2).mean(1)[:, None, None]
-        hessian = hessian + self.metric * (self.damping * mean + 1e-4)
-        pulls = jacobian.mul_((pull * self.detail - stiffness * expected).flatten(1)[:, None])
-        parts = self.say * correlation
-        return Fit(poses, (parts * correlation.abs()).sum((1, 2, 3)), parts.sum((1, 2, 3)), hessian, pulls)
+        pull, stiffness = self._wide.spread(_local_weights(correlation, own, variance)) * self.rays.inside
+        parts = self._say * correlation
+        return Comparison(
+            score=(parts * correlation.abs()).sum((1, 2, 3)),
+            similarity=parts.sum((1, 2, 3)),
+            slopes=[slope.flatten(1) for slope in slopes],
+            stiffness=stiffness.flatten(1),
+            misfit=(pull * self.detail - stiffness * expected).flatten(1),
+        )
 
     def pooled(self, fields: Tensor) -> Tensor:
         """(..., n) samples -> (..., cells) sums over neighbourhoods."""
-        return _gather(fields.unflatten(-1, self.rays.grey.shape), self.near).flatten(-3)
+        return self._near.gather(fields.unflatten(-1, self.rays.grey.shape)).flatten(-3)
 
     def _predict(self, sampled: Tensor, typical: Tensor) -> Tensor:
         terms = echo_model.terms(sampled, self.rays.depths, self.step_mm, self.sigma_mm)
         rows = (self._detail(self._mid_sheet(terms)) * self.even).flatten(2)
-        normal, target = rows @ rows.mT, rows @ (self.detail * self.even).flatten()
-        size = (normal @ typical @ typical + 1e-6)[:, None]
-        scale = ((target @ typical)[:, None] / size).clamp(min=0.1)
-        pull = PRIOR * size / typical.square().sum()
-        normal = normal + pull[..., None] * rigid.identity(len(typical), rows.device)
-        weights = torch.linalg.solve_ex(normal, target / scale + pull * typical).result
-        weights = weights * (size / ((normal @ weights[..., None])[..., 0] * weights).sum(1, keepdim=True)).sqrt()
+        weights = echo_model.fitted_weights(rows, (self.detail * self.even).flatten(), typical)
         return (weights[:, None] @ terms.flatten(2)).view_as(terms[:, 0])
 
     def _mid_sheet(self, sheets: Tensor) -> Tensor:
-        return (sheets[..., :1, :, :] + sheets[..., 1:, :, :]) / 2 if self.sheets == 2 else sheets
+        return (sheets[..., :1, :, :] + sheets[..., 1:, :, :]) / 2 if self.two_sheets else sheets
 
     def _detail(self, fields: Tensor) -> Tensor:
-        """(..., T, W, D) less their local mean."""
+        """(..., T, W, D) less their local mean, and less their streaks."""
         inside = self.rays.inside
-        local = (fields - _spread(_gather(fields * inside, self.near), self.near) / self.cover).mul_(inside)
-        return local.sub_(local @ self.streak_means @ self.streaks.T)
+        local = (fields - self._near.spread(self._near.gather(fields * inside)) / self._cover).mul_(inside)
+        return local.sub_(local @ self._streak_means @ self._streaks.T)
+
+
+def chain_rule(slopes: list[Tensor], rates: Tensor) -> Tensor:
+    """(B, m, n): how m parameters change the predicted echo, from the (axes, m, n) rates at which they move samples.
+
+    The slopes are those of the image that is already rendered, so a derivative costs no further lookup in the CT.
+    """
+    jacobian = rates[0] * slopes[0][:, None]
+    for rate, slope in zip(rates[1:], slopes[1:], strict=True):
+        jacobian.addcmul_(rate, slope[:, None])
+    return jacobian
+
+
+def _local_weights(correlation: Tensor, own: Tensor, variance: Tensor) -> Tensor:
+    """(2, ...): the weights of the ultrasound and of the prediction in each neighbourhood's misfit.
+
+    Each has its own gain, and by maximum likelihood one that fits badly counts for little.
+    """
+    sure = correlation.clamp(0.1, 1)
+    gain = sure * (variance / own).sqrt()
+    unexplained = variance * (1.1 - sure.square()) + FLAT_US**2 / 4
+    return torch.stack([gain, gain * gain]) / unexplained
 
 
 @constant
-def _in_plane(device: torch.device) -> Tensor:
-    """(6, 1): 1 for those parts, else 0."""
+def plane_parts(device: torch.device) -> Tensor:
+    """(6, 1): 1 for the parts of IN_PLANE, else 0."""
     return rigid.identity(6, device)[:, IN_PLANE].sum(1, keepdim=True)
-
-
-@lru_cache(maxsize=512)
-def _windows(length: int, sigma: float, device: torch.device) -> Tensor:
-    """(length, cells): overlapping windows that add up to 1 everywhere."""
-    cells = min(max(round(length / (1.6 * sigma)), 1), length)
-    rows = gaussian_rows((np.arange(cells) + 0.5) * length / cells - 0.5, length, sigma)
-    return to_floats((rows / rows.sum(0)).T, device)
-
-
-def _along(fields: Tensor, axis: int, matrix: Tensor) -> Tensor:
-    """Multiply one axis of (..., T, W, D) by an (in, out) matrix."""
-    if axis == 2:
-        return fields @ matrix
-    return matrix.T @ fields if axis == 1 else (matrix.T @ fields.flatten(-2)).unflatten(-1, fields.shape[-2:])
-
-
-def _gather(fields: Tensor, windows: list[tuple[int, Tensor]]) -> Tensor:
-    for axis, matrix in windows[::-1]:
-        fields = _along(fields, axis, matrix)
-    return fields
-
-
-def _spread(cells: Tensor, windows: list[tuple[int, Tensor]]) -> Tensor:
-    for axis, matrix in windows:
-        cells = _along(cells, axis, matrix.T)
-    return cells

@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from usreg.compute.backend import fast_dtype, run_on, to_floats
-from usreg.ct import attempts, cascade, reach, signs
+from usreg.ct import attempts, cascade, plans, reach, signs
 from usreg.ct.esophagus import centre_line
 from usreg.ct.inputs import as_ct_frames, as_echo_frames
+from usreg.ct.materials import Materials
 from usreg.ct.probe import find_probe
 from usreg.ct.rays import dense_rays
 from usreg.errors import InputError
@@ -69,12 +70,12 @@ def locate(
     if probe.flat and line is not None:  # a plane across the esophagus reaches less far along it
         extent = np.minimum(np.sqrt((1 - line.tangents**2).clip(0)) + 0.5 * abs(line.tangents), 1)[:, None]
     box = (anchors[:, None] + (probe.far_mm * extent + radius) * list(product((-1, 1), repeat=3))).reshape(-1, 3)
-    plan, bars = (cascade.IMAGE, IMAGE_BARS) if probe.flat else (cascade.VOLUME, VOLUME_BARS)
+    plan, bars = (plans.IMAGE, IMAGE_BARS) if probe.flat else (plans.VOLUME, VOLUME_BARS)
 
     def job(target: torch.device) -> signs.Located:
         start, step = to_floats(placed, target), np.radians(plan.search_deg)
         rays_of = lru_cache(1)(lambda number: dense_rays(echoes[number], probe, target))
-        grid_of = lru_cache(1)(lambda number: regrid(frames[number], plan.ct_mm, target, box, fast_dtype(target)))
+        grid_of = lru_cache(1)(lambda number: Materials(regrid(frames[number], plan.ct_mm, target, box, fast_dtype(target)), plan))
 
         @lru_cache(maxsize=2)
         def scene_of(index: int) -> cascade.Scene:
@@ -82,9 +83,9 @@ def locate(
 
         def search(scene: cascade.Scene, typical: Tensor) -> Tensor:
             if line is None:
-                poses = scene.candidates(reach.around_placement(start, scene.coarse, step), typical)
+                poses = scene.candidates(reach.around_placement(start, scene.materials.coarse, step), typical)
             else:
-                poses = scene.candidates(reach.along_esophagus(line, scene.coarse, probe.flat, step), typical)
+                poses = scene.candidates(reach.along_esophagus(line, scene.materials.coarse, probe.flat, step), typical)
             return scene.narrow(poses if guess is None else torch.cat([start[None], poses]), typical)
 
         def measure(index: int, poses: Tensor, typical: Tensor) -> signs.Located:

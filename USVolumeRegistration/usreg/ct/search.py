@@ -24,63 +24,108 @@ TREND_MM = 18.0
 """Changes along a ray slower than this are put down to depth gain."""
 FLAT = 0.025
 """A ray whose grey levels vary less than this has little say."""
+SHORTEST_RAY = 0.3
+"""A ray with less than this share of the longest inside the image is left out."""
 CHUNK = 250_000
 """Samples rendered at a time: as many as a processor's cache holds."""
 
 
 def best_poses(rays: Rays, materials: Grid, typical: Tensor, reach: Reach, count: int) -> Tensor:
     """The (at most `count`, 4, 4) poses within reach under which the rays fit the CT best, best first."""
-    table = _scores(rays, materials, typical, reach)
-    rows = table.amax(1).topk(min(count, len(table))).indices
-    rotations, table = reach.rotations[rows], table[rows].float()
+    rotations, apexes = highest(pose_scores(rays, materials, typical, reach), reach, count)
+    return rigid.compose(reach.rotations[rotations], reach.apexes[apexes])
+
+
+def highest(scores: Tensor, reach: Reach, count: int) -> tuple[Tensor, Tensor]:
+    """The rows and columns of the `count` highest scores, highest first, and those that `reach` bars last.
+
+    They lie in the `count` rows with the highest peaks, so only those are sorted and checked, not the millions.
+    """
+    rows = nan_last(scores.amax(1)).topk(min(count, len(scores))).indices
+    kept = nan_last(scores[rows].float())
     if reach.bars is not None:
-        table.masked_fill_(reach.bars(rotations), -torch.inf)
-    order = table.flatten().topk(min(count, table.numel())).indices
-    return rigid.compose(rotations[order // len(reach.apexes)], reach.apexes[order % len(reach.apexes)])
+        kept.masked_fill_(reach.bars(reach.rotations[rows]), -torch.inf)
+    order = kept.flatten().topk(min(count, kept.numel())).indices
+    return rows[order // kept.shape[1]], order % kept.shape[1]
 
 
-def _scores(rays: Rays, materials: Grid, typical: Tensor, reach: Reach) -> Tensor:
-    """(rotations, apexes)"""
+def nan_last(scores: Tensor) -> Tensor:
+    """For ranking: torch sorts NaN above every number."""
+    return scores.nan_to_num(-torch.inf, neginf=-torch.inf)
+
+
+def pose_scores(rays: Rays, materials: Grid, typical: Tensor, reach: Reach) -> Tensor:
+    """(rotations, apexes): the sum, over the ultrasound's rays, of the reward for each one's correlation."""
     lengths = rays.inside.sum(-1).flatten()
-    used = lengths >= 0.3 * lengths.max()
-    inside = rays.inside.flatten(0, 1)[used]
-    trend = to_floats(
-        gaussian_rows(np.arange(len(rays.depths)), len(rays.depths), TREND_MM / rays.step_mm), used.device
-    )
-    grey = rays.grey.flatten(0, 1)[used]
-    seen = _unit((grey - grey @ trend / (inside @ trend + 1e-6)) * inside)
-    detrend = rigid.identity(len(trend), used.device) - trend / trend.sum(0)
+    used = lengths >= SHORTEST_RAY * lengths.max()
+    grey, inside, own = (part.flatten(0, 1)[used] for part in (rays.grey, rays.inside, rays.directions))
+    depths, dtype = rays.depths, fast_dtype(used.device)
+    trend = to_floats(gaussian_rows(np.arange(len(depths)), len(depths), TREND_MM / rays.step_mm), used.device)
+    seen = unit_length((grey - grey @ trend / (inside @ trend + 1e-6)) * inside).to(dtype)
+    detrend = (rigid.identity(len(trend), used.device) - trend / trend.sum(0)).to(dtype)
 
-    sphere = directions(reach.step, used.device)
-    nearest = sphere.nearest(*(reach.rotations.transpose(0, 1) @ rays.directions.flatten(0, 1)[used].T))
+    vectors, lies_along = shared_directions(reach, own)
+    ct = RayReader(typical_mixture(materials, typical).cast(dtype), reach.apexes, vectors[:, None] * depths[:, None])
+    render = TypicalEcho(typical, depths, rays.step_mm, SIGMA_MM, dtype)
+    table = seen.new_empty(len(vectors), len(seen), len(reach.apexes))
+    chunk = max(CHUNK // (len(reach.apexes) * len(depths)), 1)
+    for first in range(0, len(vectors), chunk):
+        part = slice(first, first + chunk)
+        reward_(torch.matmul(seen, unit_length(render(*ct.read(part)) @ detrend).mT, out=table[part]))
+    return sum_over_rays(table, lies_along)
+
+
+def shared_directions(reach: Reach, own: Tensor) -> tuple[Tensor, Tensor]:
+    """The (n, 3) directions in which the CT is needed, and (rotations, rays): the one that each turned ray is nearest.
+
+    Millions of turned rays thus share about a thousand rays of the CT from each apex.
+    """
+    sphere = directions(reach.step, own.device)
+    nearest = sphere.nearest(*(reach.rotations.transpose(0, 1) @ own.T))
     needed = nearest.flatten().bincount(minlength=len(sphere.vectors)) > 0
-    dtype = fast_dtype(used.device)
-    samples = sphere.vectors[needed][:, None] * rays.depths[:, None]
-    voxels, starts, offsets = _flat_indices(typical_mixture(materials, typical).cast(dtype), reach.apexes, samples)
-    render = TypicalEcho(typical, rays.depths, rays.step_mm, SIGMA_MM, dtype)
-    seen, detrend = seen.to(dtype), detrend.to(dtype)
-    table = seen.new_empty(len(offsets), len(seen), len(starts))
-    chunk = max(CHUNK // (len(starts) * len(rays.depths)), 1)
-    for part, out in zip(offsets.split(chunk), table.split(chunk), strict=True):
-        where = part[:, None] + starts[:, None]
-        both = voxels.index_select(0, where.flatten()).view(dtype).view(*where.shape, 2)
-        torch.matmul(seen, _unit(render(*both.movedim(-1, 0).contiguous()) @ detrend).mT, out=out)
-        out.mul_(out.abs().add_(0.5))
-    rows = ((needed.cumsum(0) - 1) * len(seen)).take(nearest).add_(torch.arange(len(seen), device=used.device))
+    return sphere.vectors[needed], (needed.cumsum(0) - 1).take(nearest)
+
+
+def sum_over_rays(table: Tensor, lies_along: Tensor) -> Tensor:
+    """(directions, rays, apexes) and (rotations, rays) -> the sum over r of `table[lies_along[:, r], r]`.
+
+    `embedding_bag` adds the rows as it reads them; indexing would first copy them all.
+    """
+    rays = table.shape[1]
+    rows = (lies_along * rays).add_(torch.arange(rays, device=table.device))
     return embedding_bag(rows, table.flatten(0, 1), mode="sum")
 
 
-def _unit(profiles: Tensor) -> Tensor:
+def reward_(correlations: Tensor) -> Tensor:
+    """In place. It grows faster than the correlation, so a few rays that fit well outweigh many that fit loosely."""
+    return correlations.mul_(correlations.abs().add_(0.5))
+
+
+def unit_length(profiles: Tensor) -> Tensor:
+    """Along the last axis, so that a product of two is their correlation. A flat one stays short."""
     return profiles * (profiles.square().sum(-1, keepdim=True) + FLAT**2 * profiles.shape[-1]).rsqrt_()
 
 
-def _flat_indices(grid: Grid, apexes: Tensor, samples: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The grid, extended and flattened: the voxel at `apexes[a] + samples[d, n]` is `starts[a] + offsets[d, n]`."""
-    to_indices, size = grid.to_indices(), to_tensor(np.array(grid.values.shape[:0:-1]), apexes.device)
-    starts, offsets = rigid.apply(to_indices, apexes).round().long(), (samples @ to_indices[:, :3].T).round().long()
-    before = (-starts.amin(0) - offsets.amin((0, 1))).clamp(min=0)
-    after = (starts.amax(0) + offsets.amax((0, 1)) + 1 - size).clamp(min=0)
-    values = pad(grid.values, torch.stack([before, after], 1).flatten().tolist(), mode="replicate")
-    strides = to_tensor(np.array(values.stride()[:0:-1]), apexes.device)
-    packed = torch.stack(values.unbind(), -1).view(torch.int32 if values.element_size() == 2 else torch.int64)
-    return packed.flatten(), ((starts + before) * strides).sum(-1).int(), (offsets * strides).sum(-1).int()
+class RayReader:
+    """Reads a grid of two channels at the voxels nearest to (A, 3) apexes plus (directions, n, 3) samples.
+
+    The apexes are centres of voxels, so a voxel's place in memory is the sum of an apex's and a sample's. The grid is
+    extended by its border so that no place needs a check, and its channels are packed so that one lookup reads both.
+    """
+
+    def __init__(self, grid: Grid, apexes: Tensor, samples: Tensor) -> None:
+        to_indices, size = grid.to_indices(), to_tensor(np.array(grid.values.shape[:0:-1]), apexes.device)
+        starts, offsets = rigid.apply(to_indices, apexes).round().long(), (samples @ to_indices[:, :3].T).round().long()
+        before = (-starts.amin(0) - offsets.amin((0, 1))).clamp(min=0)
+        after = (starts.amax(0) + offsets.amax((0, 1)) + 1 - size).clamp(min=0)
+        values = pad(grid.values, torch.stack([before, after], 1).flatten().tolist(), mode="replicate")
+        strides = to_tensor(np.array(values.stride()[:0:-1]), apexes.device)
+        self._starts, self._offsets = (((part * strides).sum(-1)).int() for part in (starts + before, offsets))
+        twice_as_wide = {2: torch.int32, 4: torch.int64}[values.element_size()]
+        self._packed, self._dtype = torch.stack(values.unbind(), -1).view(twice_as_wide).flatten(), values.dtype
+
+    def read(self, chosen: slice) -> Tensor:
+        """(2, chosen directions, A, n)"""
+        where = self._offsets[chosen, None] + self._starts[:, None]
+        both = self._packed.index_select(0, where.flatten()).view(self._dtype).view(*where.shape, 2)
+        return both.movedim(-1, 0).contiguous()

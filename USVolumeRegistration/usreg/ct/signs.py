@@ -10,6 +10,7 @@ from usreg.compute import rigid
 from usreg.compute.backend import to_array
 from usreg.compute.motions import nearest_rotation
 from usreg.ct.cascade import Scene
+from usreg.ct.steps import refine
 from usreg.trust.ct import LIMIT_MM, Bars, CTFit
 from usreg.trust.evidence import Evidence
 from usreg.volume import Volume
@@ -29,7 +30,7 @@ class Located(NamedTuple):
 
 def measure(scene: Scene, ct: Volume, poses: Tensor, typical: Tensor, start: Tensor, bars: Bars) -> Located:
     """The signs of the best of the final `poses`. `start` is the pose before any search."""
-    level, plan = scene.levels[-1], scene.plan
+    level, plan = scene.finest, scene.plan
     fit = level.fit(typical, torch.cat([poses, start[None]]))
     leader = int(fit.score[:-1].argmax())
 
@@ -43,13 +44,13 @@ def measure(scene: Scene, ct: Volume, poses: Tensor, typical: Tensor, start: Ten
     shifts = twists @ level.pooled(fit.pulls[leader]) / stiffness[:, None]
 
     nudges = torch.cat([twists[: plan.nudges], -twists[: plan.nudges]]) * NUDGE_MM
-    _, around = level.refine(typical, poses[leader] @ rigid.from_twist(nudges), plan.nudge_steps)
+    _, around = refine(level, typical, poses[leader] @ rigid.from_twist(nudges), plan.nudge_steps)
     own = fit.poses[:-1], fit.score[:-1], fit.similarity[:-1]
     tried, scores, similarities = map(torch.cat, zip(own, *(other[:3] for other in around), strict=True))
     best = scores.argmax(0, keepdim=True)
-    likely = (scores / AS_GOOD).where(scene.distances(tried[best], tried)[0] < 8, -torch.inf).softmax(0)
+    likely = (scores / AS_GOOD).where(scene.ruler.between(tried[best], tried)[0] < 8, -torch.inf).softmax(0)
     mean = tried[best] + torch.tensordot(likely, tried - tried[best], 1)
-    gaps = scene.distances(mean, tried)[0]
+    gaps = scene.ruler.between(mean, tried)[0]
     signs = {
         "score": scores.amax(),
         "near_rival": (scores * (gaps > NEAR_MM)).amax(),

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 
 from usreg.compute.backend import run_on, to_array, to_floats
-from usreg.ct import attempts, cascade, reach, signs
+from usreg.ct import attempts, cascade, plans, reach, signs
 from usreg.ct.inputs import as_ct, as_echo, as_plane
+from usreg.ct.materials import Materials
 from usreg.ct.probe import Probe, find_probe
 from usreg.ct.rays import dense_rays
 from usreg.errors import InputError
@@ -40,13 +41,13 @@ def register_slice(
     """
     echo, ct = as_echo(as_plane(as_volume(us, "ultrasound"))), as_plane(as_ct(ct_slice))
     started = time.perf_counter()
-    probe, plan = find_probe(echo), cascade.SLICE
+    probe, plan = find_probe(echo), plans.SLICE
     placed = on_slice(probe, ct)
 
     def job(target: torch.device) -> signs.Located:
-        scene = cascade.Scene(probe, dense_rays(echo, probe, target), regrid(ct, plan.ct_mm, target), plan)
+        scene = cascade.Scene(probe, dense_rays(echo, probe, target), Materials(regrid(ct, plan.ct_mm, target), plan), plan)
         start = to_floats(placed, target)
-        within = reach.in_plane(start, scene.coarse, np.radians(plan.search_deg))
+        within = reach.in_plane(start, scene.materials.coarse, np.radians(plan.search_deg))
         found = attempts.first_trusted(
             lambda typical: scene.narrow(scene.candidates(within, typical), typical),
             lambda poses, typical: [signs.measure(scene, ct, poses, typical, start, SLICE_BARS)],
@@ -58,7 +59,7 @@ def register_slice(
         network = dahman.load(weights, target)
         images = dahman.network_input(echo, probe.to_world, ct, placed, network.side).to(target)
         pose = placed @ dahman.to_motion(to_array(network(images[None]))[0])
-        gap = scene.distances(*to_floats(np.stack([pose, found.probe_to_ct]), target)[:, None])
+        gap = scene.ruler.between(*to_floats(np.stack([pose, found.probe_to_ct]), target)[:, None])
         return found._replace(probe_to_ct=pose, evidence=found.evidence.adding(OtherMethod(float(gap))))
 
     found, where = run_on(device, job)
