@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import ct_locate, ct_slices
+from benchmarks import ct_locate, ct_misleading, ct_slices
 from benchmarks.ct_chests import chests
 
-PARTS = ("slices", "3d", "2d", "3d-placed", "2d-placed", "gated")
+PARTS = ("slices", "3d", "2d", "3d-placed", "2d-placed", "gated", "misleading")
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -30,6 +30,8 @@ def main(argv: list[str] | None = None) -> None:
             ct_locate.measure(patients, "2d" in part, placed, max(args.views // (1 + 2 * placed), 1), args.seed)
     if "gated" in args.only:
         ct_locate.measure_gated(max(args.views // 2, 1), args.seed)
+    if "misleading" in args.only:
+        ct_misleading.measure(patients, max(args.views * 2 // 3, 1), args.seed)
 
 
 if __name__ == "__main__":

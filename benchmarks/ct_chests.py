@@ -1,4 +1,4 @@
-"""The chests and the scanner that the CT benchmark measures on. The method was tuned on none of them."""
+"""The chests that the CT benchmark measures on, none of which the method was tuned on, and its scanner."""
 
 import os
 from collections.abc import Iterator

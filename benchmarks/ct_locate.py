@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 import usreg
+from benchmarks.ct_cases import GATES, WARP_MM
 from benchmarks.ct_chests import OtherScanner
 from usreg.simulation import Heart, Pair
 from usreg.simulation.chest import Chest
@@ -15,9 +16,6 @@ from usreg.simulation.ct_anatomy import Look
 from usreg.simulation.poses import direction, motion
 
 RIGHT_MM = 5.0
-GATES = 10
-WARP_MM = 1.0
-"""The RMS deformation of a real CT's anatomy before it is scanned."""
 
 
 class Outcome(NamedTuple):
@@ -62,9 +60,9 @@ HEADER = (
 def _locate(pair: Pair, scanned: Chest, chest: Chest, rng: np.random.Generator, placed: bool) -> usreg.Registration:
     """A rough placement lays the middle of the heart 10 mm and 10 degrees off."""
     if not placed:
-        return usreg.locate(pair.fixed, chest.ct, esophagus=chest.esophagus)
+        return usreg.locate(pair.fixed, chest.ct, esophagus=chest.esophagus, same_phase=True)
     slip = motion(10 * direction(rng), 10 * direction(rng) + scanned.heart - chest.heart, chest.heart)
-    return usreg.locate(pair.fixed, chest.ct, initial=pair.moving_to_fixed @ slip)
+    return usreg.locate(pair.fixed, chest.ct, initial=pair.moving_to_fixed @ slip, same_phase=True)
 
 
 def measure(chests: dict[str, Chest], flat: bool, placed: bool, count: int, seed: int) -> None:

@@ -89,13 +89,14 @@ def measure(chests: dict[str, Chest], count: int, seed: int, weights: Path | Non
         rng, outcomes, strangers = np.random.default_rng([seed, number, 2]), [], []
         for case in range(count):
             pair = draw_pair(chest, rng)
-            result = usreg.register_slice(pair.fixed, pair.moving)
+            result = usreg.register_slice(pair.fixed, pair.moving, same_phase=True)
             outcomes.append(ct_locate.outcome(pair, result))
             matrices = {"usreg": result.moving_to_fixed} | {method: run(pair) for method, run in others.items()}
             for method, matrix in matrices.items():
                 found[name][method].append(errors(pair, matrix))
             if case % 2 == 0:
-                strangers.append(usreg.register_slice(pair.fixed, draw_pair(listed[number ^ 1], rng).moving).trusted)
+                other = draw_pair(listed[number ^ 1], rng).moving
+                strangers.append(usreg.register_slice(pair.fixed, other, same_phase=True).trusted)
             if pictures and number == case == 0:
                 _overlays(pair, {"before": np.eye(4)} | matrices, pictures / "ct-overlay.png")
         print(ct_locate.row(name, outcomes, strangers), flush=True)

@@ -9,7 +9,7 @@ import torch
 import usreg
 from Testing.engine.pretend_gpu import DEVICE, PretendGPU
 from usreg.compute import backend
-from usreg.ct.fit import Level
+from usreg.ct.steps import refine
 from usreg.simulation import Heart, Scanner, mean_error_mm, probe_movement
 from usreg.simulation.chest import Chest
 from usreg.simulation.procedure import Procedure
@@ -83,7 +83,7 @@ def test_the_ct_search_keeps_to_its_device_and_never_waits_in_a_step(request, mo
     else:
         pair = chest.view(chest.probe(rng, kind == "2D"), Scanner(), kind == "2D", 200 if kind == "2D" else 64, 0)
         find, options = usreg.locate, {"esophagus": chest.esophagus}
-    gpu, refine, waits = request.getfixturevalue("gpu"), Level.refine, []
+    gpu, waits = request.getfixturevalue("gpu"), []
 
     def counting(*arguments):
         before = gpu.counts["waits"]
@@ -91,7 +91,8 @@ def test_the_ct_search_keeps_to_its_device_and_never_waits_in_a_step(request, mo
         waits.append(gpu.counts["waits"] - before)
         return refined
 
-    monkeypatch.setattr(Level, "refine", counting)
+    for module in ("cascade", "signs", "deformation"):
+        monkeypatch.setattr(f"usreg.ct.{module}.refine", counting)
     result = find(pair.fixed, pair.moving, device="cuda", **options)
     assert (result.device, set(waits)) == ("cuda", {0})
     assert pair.error_mm(result.moving_to_fixed) < 2

@@ -69,7 +69,7 @@ def test_of_an_ultrasound_loop_the_frame_at_the_cts_phase_is_used(chest, flat):
 
 
 def test_a_processor_without_bfloat16_finds_the_pose_too(chest, image_view, monkeypatch):
-    for module in ("location", "search"):
+    for module in ("series", "search"):
         monkeypatch.setattr(f"usreg.ct.{module}.fast_dtype", lambda _: torch.float32)
     result = usreg.locate(image_view.fixed, chest.ct, esophagus=chest.esophagus, same_phase=True)
     assert result.trusted

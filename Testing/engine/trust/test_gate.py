@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from usreg.trust import gate
-from usreg.trust.ct import VOLUME_BARS, CTFit, Phase, Region
+from usreg.trust.ct import IMAGE_BARS, VOLUME_BARS, Beat, CTFit, Deformation, Phase, Region, Stillness
 from usreg.trust.evidence import Evidence, Unusable
 from usreg.trust.rules import RULES
 from usreg.trust.volumes import Heartbeat, Loop, Mirror, OffPhase, OtherMethod, Rivals, VolumeFit, Votes
@@ -16,6 +16,8 @@ FIT = VolumeFit(
     broad_pull=0.1, contradiction=0.0, split=0.0,
 )  # fmt: skip
 CT_FIT = CTFit(0.9, 0.7, 0.1, VOLUME_BARS, score=0.6, near_rival=0.3, far_rival=0.2, scatter=0.05)
+RIGID = Deformation(scale=1.0, stretch=0.02, deformation_mm=1.0, deformation_gain=0.02, bending_gain=0.02)
+STILL = Stillness(wander_mm=2.0, drift_mm=0.5, worst_frame=0.7)
 
 
 def volumes(*further, **changes):
@@ -54,7 +56,10 @@ BROKEN = {
     "unlike-ct": in_ct(score=0.2, near_rival=0.05, far_rival=0.05),
     "ambiguous-in-ct": in_ct(near_rival=0.56, far_rival=0.56, scatter=0.01),
     "weak-view": in_ct(scatter=0.3),
-    "phase-unknown": in_ct(Phase(False)),
+    "wrong-scale": in_ct(replace(RIGID, scale=1.1, deformation_gain=0.13)),
+    "probe-moved-in-ct": in_ct(replace(STILL, drift_mm=8)),
+    "phase-unknown": in_ct(replace(RIGID, bending_gain=0.1), Phase(False)),
+    "deformed-in-ct": in_ct(replace(RIGID, deformation_gain=0.3)),
     "probe-astray": in_ct(Region(1)),
 }
 
@@ -76,6 +81,28 @@ def test_a_broken_rule_is_named(code):
     assert (verdict.trusted, verdict.reason_code) == (False, code)
     assert verdict.expected_error_mm >= BROKEN[code].limit_mm
     assert "{" not in verdict.reason
+
+
+@pytest.mark.parametrize(
+    ("code", "evidence"),
+    [
+        ("trusted", in_ct(RIGID, Phase(False))),
+        ("phase-unknown", in_ct(Phase(False))),
+        ("phase-unknown", in_ct(RIGID, Phase(False), scatter=0.17)),
+        ("phase-unknown", in_ct(RIGID, Phase(False), bars=IMAGE_BARS)),
+        ("trusted", in_ct(RIGID, Phase(True), bars=IMAGE_BARS)),
+        ("trusted", in_ct(RIGID, Phase(False), Beat(0.9, 0.5), STILL, bars=IMAGE_BARS)),
+        ("phase-unknown", in_ct(RIGID, Phase(False), Beat(0.1, 0.5), bars=IMAGE_BARS)),
+        ("phase-unknown", in_ct(RIGID, Phase(False), Beat(0.9, 0.0), bars=IMAGE_BARS)),
+        ("phase-unknown", in_ct(replace(RIGID, bending_gain=0.3), Phase(False), Beat(0.9, 0.5), bars=IMAGE_BARS)),
+        ("probe-moved-in-ct", in_ct(replace(STILL, wander_mm=6))),
+        ("probe-moved-in-ct", in_ct(replace(STILL, worst_frame=0.1))),
+        ("deformed-in-ct", in_ct(replace(RIGID, stretch=0.1, deformation_gain=0.13))),
+        ("loose-fit", in_ct(replace(RIGID, deformation_mm=5, deformation_gain=0.13))),
+    ],
+)
+def test_each_condition_of_the_rules_about_phase_shape_and_stillness_in_a_ct(code, evidence):
+    assert gate.judge(evidence).reason_code == code
 
 
 def test_errors_that_are_each_allowed_cannot_add_up_past_the_limit():

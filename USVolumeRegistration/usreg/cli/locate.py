@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--esophagus", type=Path, metavar="FILE", help="points in CT: .mrk.json, .fcsv or RAS rows")
     parser.add_argument("--initial", type=Path, metavar="FILE", help="a rough placement of CT, as a transform")
     parser.add_argument("--phase", type=float, help="of US, 0 to 1 from the R wave (default: the frame that fits best)")
-    parser.add_argument("--same-phase", action="store_true", help="state that US and CT show one cardiac phase")
+    parser.add_argument("--same-phase", action="store_true", help="state that US shows the cardiac phase of CT")
     parser.add_argument(
         "--frame", "--frames", metavar="N", default="", help="of US, from 0, such as 4 or 2-11 (default: all)"
     )
@@ -45,10 +45,8 @@ def run(args: argparse.Namespace) -> int:
     if min(ct.frames[0].voxels.shape) == 1:
         if args.esophagus or args.initial or args.phase is not None or len(ct.frames) > 1:
             raise InputError(f"{args.ct}: a 2D CT must be one slice, with no --esophagus, --initial or --phase")
-        if len(us) > 1:
-            raise InputError(f"{args.us}: a CT slice takes one ultrasound image; choose it with --frame")
         result = usreg.register_slice(
-            us[0], ct.frames[0], same_phase=args.same_phase, device=args.device, weights=args.weights
+            us, ct.frames[0], same_phase=args.same_phase, device=args.device, weights=args.weights
         )
     elif args.weights:
         raise InputError(f"{args.ct}: it is a 3D CT, and --weights serves only a CT slice")

@@ -1,36 +1,96 @@
-"""Searching with one guess at the scanner's look after another, until a pose is trusted."""
+"""Searching with one guess at the scanner's look after another, until a pose stands out."""
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from usreg.compute.backend import to_floats
-from usreg.ct import echo_model
+from usreg.ct import beat, echo_model, signs
+from usreg.ct.cascade import Scene, best_first
+from usreg.ct.deformation import measure_deformation
 from usreg.ct.probe import Probe
+from usreg.ct.series import Series
 from usreg.ct.signs import Located
+from usreg.ct.steps import refine
 from usreg.result import Registration
+from usreg.trust.ct import Bars, Phase
 from usreg.trust.gate import judge
 
+END_SYSTOLE = 0.4
+"""Of two frames this far apart in a beat, one is near the CT's phase, or near enough to start from."""
+PAIRS_MEASURED = 2
+RANKING_STEPS = 3
 
-def first_trusted(
-    search: Callable[[Tensor], Tensor], examine: Callable[[Tensor, Tensor], list[Located]], device: torch.device
-) -> Located:
-    """Search with each set of typical weights in turn, until the best pose is trusted.
+Candidates = Callable[[Scene, Tensor], Tensor]
+"""A scene and the echo model's weights -> poses, best first."""
 
-    Each attempt keeps the earlier ones' poses, as answers and as rivals.
+
+class Answer(NamedTuple):
+    located: Located
+    pair: int
+    typical: Tensor
+
+
+def find(series: Series, candidates: Candidates, start: Tensor, bars: Bars, same_phase: bool) -> Located:
+    """The best pose of the best pair, with all the evidence. `start` is the pose before any search."""
+    located, pair, typical = _first_to_stand_out(series, candidates, start, bars)
+    pose = to_floats(located.probe_to_ct, series.device)
+    deformation = measure_deformation(series.scene(pair), pose, typical)
+    evidence = located.evidence.adding(deformation, Phase(same_phase), *beat.findings(series, pair, pose, typical))
+    return located._replace(evidence=replace(evidence, frames=series.frames(pair)))
+
+
+def _first_to_stand_out(series: Series, candidates: Candidates, start: Tensor, bars: Bars) -> Answer:
+    """Each attempt keeps the earlier ones' poses, as answers and as rivals.
+
+    All pairs share one pose, so only a few are searched.
     """
-    poses, found = [], []
+
+    def search(pair: int, typical: Tensor) -> Tensor:
+        scene = series.scene(pair)
+        return scene.narrow(candidates(scene, typical), typical)
+
+    def answer(pair: int, poses: Tensor, typical: Tensor) -> Answer:
+        scene = series.scene(pair)
+        if len(series) > 1:  # the poses were refined for other pairs
+            parts = poses.split(series.plan.stages[-1].poses)
+            poses = torch.cat([scene.narrow(part, typical, slice(-1, None)) for part in parts])
+        return Answer(signs.measure(scene, series.ct(pair), poses, typical, start, bars), pair, typical)
+
+    poses: list[Tensor] = []
+    answers: list[Answer] = []
+    searched = sorted({0, round(END_SYSTOLE * len(series))})
     for weights in echo_model.TYPICAL.values():
-        typical = to_floats(np.array(weights), device)
-        poses.append(search(typical))
-        found += examine(torch.cat(poses), typical)
-        best = max(found, key=lambda located: located.score)
-        if judge(best.evidence).reason_code in ("trusted", "phase-unknown"):
+        typical = to_floats(np.array(weights), series.device)
+        poses += [search(pair, typical) for pair in searched]
+        leaders = _leading_pairs(series, torch.cat(poses), typical)
+        if series.probe.flat and leaders[0] not in searched:  # at another phase, a 2D image fits best in another plane
+            poses.append(search(leaders[0], typical))
+        answers += [answer(pair, torch.cat(poses), typical) for pair in leaders]
+        best = answers[int(best_first(torch.tensor([found.located.score for found in answers]))[0])]
+        if judge(best.located.evidence).trusted:
             break
+        searched = [best.pair]
     return best
+
+
+def _leading_pairs(series: Series, poses: Tensor, typical: Tensor) -> list[int]:
+    if len(series) == 1:
+        return [0]
+    peaks = torch.stack([_peak(series.scene(pair), poses, typical) for pair in range(len(series))])
+    return best_first(peaks)[:PAIRS_MEASURED].tolist()
+
+
+def _peak(scene: Scene, poses: Tensor, typical: Tensor) -> Tensor:
+    """About the best score near any of the poses."""
+    level = scene.finest
+    leaders = best_first(level.compare(typical, poses, level.points).score)[: scene.plan.stages[-1].poses // 2]
+    return refine(level, typical, poses[leaders], RANKING_STEPS)[1][-1].score.amax()
 
 
 def report(probe: Probe, located: Located, started: float, device: str) -> Registration:

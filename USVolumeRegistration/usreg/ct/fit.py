@@ -37,6 +37,10 @@ class Comparison(NamedTuple):
     """(B,): the share of the ultrasound's local structure that the CT explains, up to 1."""
     similarity: Tensor
     """(B,): the mean local correlation."""
+    weights: Tensor
+    """(B, 8): of the echo model's terms."""
+    expected: Tensor
+    """(B, T, W, D): what the CT predicts for `Level.detail`."""
     slopes: list[Tensor]
     """Each (B, n): the change of the predicted echo from one sample to the next, along an axis of `Level.duals`."""
     stiffness: Tensor
@@ -50,6 +54,7 @@ class Fit(NamedTuple):
     poses: Tensor
     score: Tensor
     similarity: Tensor
+    weights: Tensor
     hessian: Tensor
     """(B, 6, 6)"""
     pulls: Tensor
@@ -96,19 +101,24 @@ class Level:
         self.even = self._wide.spread(1 / (self._variance + FLAT_US**2)).sqrt()
         """The detail times this has about the same contrast everywhere."""
 
-    def fit(self, typical: Tensor, poses: Tensor) -> Fit:
+    def fit(self, typical: Tensor, poses: Tensor, weights: Tensor | None = None) -> Fit:
         """The normal equations for a twist of each of (B, 4, 4) poses."""
-        found = self.compare(typical, poses, self.points)
+        found = self.compare(typical, poses, self.points, weights)
         jacobian = chain_rule(found.slopes, self._twists)
         hessian = (jacobian * found.stiffness[:, None]) @ jacobian.mT
         mean = hessian[:, 3:, 3:].diagonal(dim1=1, dim2=2).mean(1)[:, None, None]
         damping = (DAMPING_2D if self.flat else DAMPING) * self.sigma_mm**2
         hessian = hessian + self.metric * (damping * mean + 1e-4)
-        return Fit(poses, found.score, found.similarity, hessian, jacobian.mul_(found.misfit[:, None]))
+        return Fit(poses, found.score, found.similarity, found.weights, hessian, jacobian.mul_(found.misfit[:, None]))
 
-    def compare(self, typical: Tensor, poses: Tensor, points: Tensor) -> Comparison:
-        """`typical` is the echo model's weights. `points` is `self.points`, or a deformed copy."""
-        sheets = self._predict(self.materials(poses, points).unflatten(2, (-1, *self.rays.grey.shape[1:])), typical)
+    def compare(self, typical: Tensor, poses: Tensor, points: Tensor, weights: Tensor | None = None) -> Comparison:
+        """`points` is `self.points`, or a deformed copy. Unless given, the `weights` are fitted, from the `typical`."""
+        sampled = self.materials(poses, points).unflatten(2, (-1, *self.rays.grey.shape[1:]))
+        terms = echo_model.terms(sampled, self.rays.depths, self.step_mm, self.sigma_mm)
+        if weights is None:
+            rows = (self._detail(self._mid_sheet(terms)) * self.even).flatten(2)
+            weights = echo_model.fitted_weights(rows, (self.detail * self.even).flatten(), typical)
+        sheets = (weights[:, None] @ terms.flatten(2)).view_as(terms[:, 0])
         predicted = self._mid_sheet(sheets)
         expected = self._detail(predicted)
         slopes = [along(predicted, axis, matrix) for axis, matrix in self._slopes.items()]
@@ -123,6 +133,8 @@ class Level:
         return Comparison(
             score=(parts * correlation.abs()).sum((1, 2, 3)),
             similarity=parts.sum((1, 2, 3)),
+            weights=weights,
+            expected=expected,
             slopes=[slope.flatten(1) for slope in slopes],
             stiffness=stiffness.flatten(1),
             misfit=(pull * self.detail - stiffness * expected).flatten(1),
@@ -131,12 +143,6 @@ class Level:
     def pooled(self, fields: Tensor) -> Tensor:
         """(..., n) samples -> (..., cells) sums over neighbourhoods."""
         return self._near.gather(fields.unflatten(-1, self.rays.grey.shape)).flatten(-3)
-
-    def _predict(self, sampled: Tensor, typical: Tensor) -> Tensor:
-        terms = echo_model.terms(sampled, self.rays.depths, self.step_mm, self.sigma_mm)
-        rows = (self._detail(self._mid_sheet(terms)) * self.even).flatten(2)
-        weights = echo_model.fitted_weights(rows, (self.detail * self.even).flatten(), typical)
-        return (weights[:, None] @ terms.flatten(2)).view_as(terms[:, 0])
 
     def _mid_sheet(self, sheets: Tensor) -> Tensor:
         return (sheets[..., :1, :, :] + sheets[..., 1:, :, :]) / 2 if self.two_sheets else sheets

@@ -94,14 +94,19 @@ def as_ct_frames(source: SequenceSource, phase: float | None) -> list[Volume]:
     source = as_sequence(source, "ct")
     frames = as_frames(source, "ct")
     if phase is not None:
-        if not 0 <= phase <= 1:
-            raise InputError(f"phase: expected a share of the heartbeat from 0 to 1, got {phase}")
-        index = getattr(source, "stated_index", None)
-        percent = index.numbers() if index and index.unit == "%" else None
-        phases = np.arange(len(frames)) / len(frames) if percent is None else percent / 100
-        frames = [frames[np.abs((phases - phase + 0.5) % 1 - 0.5).argmin()]]
+        frames = [frames[phase_gaps(source, phase).argmin()]]
     volumes = [as_ct(frame) for frame in frames]
     for volume in volumes:
         if min(volume.voxels.shape) < MIN_SIDE:
             raise InputError(f"{volume.name}: expected a 3D CT; for one slice, use usreg.register_slice")
     return volumes
+
+
+def phase_gaps(source: SequenceSource, phase: float) -> np.ndarray:
+    """How far each frame of a gated CT is from `phase`, in heartbeats."""
+    if not 0 <= phase <= 1:
+        raise InputError(f"phase: expected a share of the heartbeat from 0 to 1, got {phase}")
+    count, index = len(as_frames(source, "ct")), getattr(source, "stated_index", None)
+    percent = index.numbers() if index and index.unit == "%" else None
+    phases = np.arange(count) / count if percent is None else percent / 100
+    return np.abs((phases - phase + 0.5) % 1 - 0.5)

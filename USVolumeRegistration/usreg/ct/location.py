@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -11,23 +10,24 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from usreg.compute.backend import fast_dtype, run_on, to_floats
-from usreg.ct import attempts, cascade, plans, reach, signs
+from usreg.compute.backend import run_on, to_floats
+from usreg.ct import attempts, plans, reach
+from usreg.ct.cascade import Scene
 from usreg.ct.esophagus import centre_line
-from usreg.ct.inputs import as_ct_frames, as_echo_frames
-from usreg.ct.materials import Materials
+from usreg.ct.inputs import as_ct_frames, as_echo_frames, phase_gaps
 from usreg.ct.probe import find_probe
-from usreg.ct.rays import dense_rays
+from usreg.ct.series import Series
+from usreg.ct.signs import Located
 from usreg.errors import InputError
 from usreg.result import Registration
-from usreg.scan.inputs import MatrixSource, SequenceSource, as_matrix
-from usreg.scan.regrid import regrid
-from usreg.trust.ct import IMAGE_BARS, VOLUME_BARS, Phase, Region
+from usreg.scan.inputs import MatrixSource, SequenceSource, as_matrix, as_sequence
+from usreg.trust.ct import IMAGE_BARS, VOLUME_BARS, Region
 from usreg.volume import Volume
 
 SLACK_MM = 8.0
 """How far beyond the searched region a trusted apex may come to rest."""
-END_SYSTOLE = 0.4
+PHASE_GAP = 0.065
+"""In heartbeats: a frame of a gated CT this near to a stated phase shows that phase."""
 
 
 def locate(
@@ -46,13 +46,18 @@ def locate(
     the esophagus and the placement is one more candidate. Of a gated CT, the frame at `phase` (0 to 1 from the R wave)
     is used; without `phase`, the frame that fits best, which `signs["ct_frame"]` names. Of an ultrasound loop, the
     frame that fits best is used, and `signs["us_frame"]` names it; a gated CT's `phase` is then 0 by default.
+
+    A result is trusted only if another cardiac phase is ruled out: by `phase` in a gated CT, by frames that span a
+    heartbeat, by a volume that fits without bending, or by the caller's `same_phase`.
     """
     if esophagus is None and initial is None:
         raise InputError("locate needs points on the esophagus, or a rough first placement")
     echoes = as_echo_frames(us)
+    ct = as_sequence(ct, "ct")
     frames = as_ct_frames(ct, 0 if phase is None and len(echoes) > 1 else phase)
-    pairs = list(product(echoes, range(len(frames))))
-    known = same_phase or len(pairs) > 1 or phase is not None or len(echoes[0].voxels) > 1
+    if phase is not None and len(echoes) == 1:
+        gaps = phase_gaps(ct, phase)
+        same_phase = same_phase or bool(len(gaps) > 1 and gaps.min() <= PHASE_GAP)
     line = None if esophagus is None else centre_line(esophagus)
     guess = None if initial is None else as_matrix(initial)
     started = time.perf_counter()
@@ -66,50 +71,26 @@ def locate(
         _check_inside(
             anchors, radius, frame, "the first placement puts the probe" if line is None else "the esophagus is"
         )
-    extent = np.ones((1, 1, 3))
-    if probe.flat and line is not None:  # a plane across the esophagus reaches less far along it
-        extent = np.minimum(np.sqrt((1 - line.tangents**2).clip(0)) + 0.5 * abs(line.tangents), 1)[:, None]
-    box = (anchors[:, None] + (probe.far_mm * extent + radius) * list(product((-1, 1), repeat=3))).reshape(-1, 3)
+    box = (anchors[:, None] + (probe.far_mm + radius) * np.array(list(product((-1, 1), repeat=3)))).reshape(-1, 3)
     plan, bars = (plans.IMAGE, IMAGE_BARS) if probe.flat else (plans.VOLUME, VOLUME_BARS)
 
-    def job(target: torch.device) -> signs.Located:
+    def job(target: torch.device) -> Located:
         start, step = to_floats(placed, target), np.radians(plan.search_deg)
-        rays_of = lru_cache(1)(lambda number: dense_rays(echoes[number], probe, target))
-        grid_of = lru_cache(1)(lambda number: Materials(regrid(frames[number], plan.ct_mm, target, box, fast_dtype(target)), plan))
 
-        @lru_cache(maxsize=2)
-        def scene_of(index: int) -> cascade.Scene:
-            return cascade.Scene(probe, rays_of(pairs[index][0]), grid_of(pairs[index][1]), plan)
-
-        def search(scene: cascade.Scene, typical: Tensor) -> Tensor:
+        def candidates(scene: Scene, typical: Tensor) -> Tensor:
+            grid = scene.materials.coarse
             if line is None:
-                poses = scene.candidates(reach.around_placement(start, scene.materials.coarse, step), typical)
+                poses = scene.candidates(reach.around_placement(start, grid, probe.flat, step), typical)
             else:
-                poses = scene.candidates(reach.along_esophagus(line, scene.materials.coarse, probe.flat, step), typical)
-            return scene.narrow(poses if guess is None else torch.cat([start[None], poses]), typical)
+                poses = scene.candidates(reach.along_esophagus(line, grid, probe.flat, step), typical)
+            return poses if guess is None else torch.cat([start[None], poses])
 
-        def measure(index: int, poses: Tensor, typical: Tensor) -> signs.Located:
-            scene, (us_frame, ct_frame) = scene_of(index), pairs[index]
-            if len(pairs) > 1:
-                parts = poses.split(plan.stages[-1].poses)
-                poses = torch.cat([scene.narrow(part, typical, slice(-1, None)) for part in parts])
-            found = signs.measure(scene, frames[ct_frame], poses, typical, start, bars)
-            away = np.linalg.norm(anchors - found.probe_to_ct[:3, 3], axis=1).min()
-            evidence = found.evidence.adding(Region(float(max(away - radius - SLACK_MM, 0))), Phase(known))
-            evidence = evidence.at(
-                ct_frame=ct_frame if len(frames) > 1 else None, us_frame=us_frame if len(echoes) > 1 else None
-            )
-            return found._replace(evidence=evidence)
-
-        searched = sorted({0, round(END_SYSTOLE * len(pairs))})
-        return attempts.first_trusted(
-            lambda typical: torch.cat([search(scene_of(index), typical) for index in searched]),
-            lambda poses, typical: [measure(index, poses, typical) for index in range(len(pairs))],
-            target,
-        )
+        return attempts.find(Series(probe, echoes, frames, plan, box, target), candidates, start, bars, same_phase)
 
     found, where = run_on(device, job)
-    return attempts.report(probe, found, started, where)
+    away = np.linalg.norm(anchors - found.probe_to_ct[:3, 3], axis=1).min()
+    evidence = found.evidence.adding(Region(float(max(away - radius - SLACK_MM, 0))))
+    return attempts.report(probe, found._replace(evidence=evidence), started, where)
 
 
 def _check_inside(anchors: np.ndarray, radius: float, ct: Volume, what: str) -> None:

@@ -15,8 +15,8 @@ from usreg.ct.sphere import directions
 from usreg.scan.regrid import Grid
 
 OFF_LINE_MM = 7.0
-BEAM_TILT_DEG, PLANE_TILT_DEG = 56.0, 27.0
-"""How far from perpendicular to the esophagus the beam of a volume, and the plane of a 2D image, may lie."""
+BEAM_TILT_DEG, BEAM_TILT_2D_DEG = 56.0, 33.0
+"""How far from perpendicular to the esophagus the beam may lie. Any turn about the beam is tried."""
 PLACEMENT_MM, PLACEMENT_DEG = 20.0, 35.0
 """How far off a rough placement may be."""
 SLICE_MM, SLICE_DEG = 24.0, 21.0
@@ -39,20 +39,24 @@ def along_esophagus(line: CentreLine, grid: Grid, flat: bool, step: float) -> Re
     apexes, rotations = _voxels_near(points, OFF_LINE_MM, grid), _all_rotations(step, device)
 
     def excess(rotations: Tensor, tangents: Tensor) -> Tensor:
-        if flat:
-            return np.cos(np.radians(PLANE_TILT_DEG)) - (tangents @ rotations[:, :, 1].T).abs_()
-        return (tangents @ rotations[:, :, 2].T).abs_() - np.sin(np.radians(BEAM_TILT_DEG))
+        return (tangents @ rotations[:, :, 2].T).abs_() - np.sin(
+            np.radians(BEAM_TILT_2D_DEG if flat else BEAM_TILT_DEG)
+        )
 
     at_apexes = tangents[torch.cdist(apexes, points).argmin(1)]
     used = rotations[excess(rotations, tangents[::4]).amin(0) <= 0]
     return Reach(apexes, used, step, lambda chosen: excess(chosen, at_apexes).T > 0)
 
 
-def around_placement(pose: Tensor, grid: Grid, step: float) -> Reach:
+def around_placement(pose: Tensor, grid: Grid, flat: bool, step: float) -> Reach:
+    apexes = _voxels_near(pose[None, :3, 3], PLACEMENT_MM, grid)
+    if flat:  # were the multiplane angle mistaken, a wrong plane would win for want of the right one
+        rotations = _all_rotations(step, pose.device)
+        return Reach(apexes, rotations[rotations[:, :, 2] @ pose[:3, 2] >= np.cos(np.radians(PLACEMENT_DEG))], step)
     turns = lattice((2 * round(np.radians(PLACEMENT_DEG) / step) + 1,) * 3, step, pose.device).view(-1, 3)
     turns = turns[turns.norm(dim=1) <= np.radians(PLACEMENT_DEG)]
     rotations = pose[:3, :3] @ rigid.from_twist(torch.nn.functional.pad(turns, (0, 3)))[:, :3, :3]
-    return Reach(_voxels_near(pose[None, :3, 3], PLACEMENT_MM, grid), rotations, step)
+    return Reach(apexes, rotations, step)
 
 
 def in_plane(pose: Tensor, grid: Grid, step: float) -> Reach:

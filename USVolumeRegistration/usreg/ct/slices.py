@@ -7,19 +7,20 @@ from os import PathLike
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from usreg.compute.backend import run_on, to_array, to_floats
-from usreg.ct import attempts, cascade, plans, reach, signs
-from usreg.ct.inputs import as_ct, as_echo, as_plane
-from usreg.ct.materials import Materials
+from usreg.ct import attempts, plans, reach
+from usreg.ct.cascade import Scene
+from usreg.ct.inputs import as_ct, as_echo_frames, as_plane
 from usreg.ct.probe import Probe, find_probe
-from usreg.ct.rays import dense_rays
+from usreg.ct.series import Series
+from usreg.ct.signs import Located
 from usreg.errors import InputError
 from usreg.papers import dahman
 from usreg.result import Registration
-from usreg.scan.inputs import VolumeSource, as_volume
-from usreg.scan.regrid import regrid
-from usreg.trust.ct import SLICE_BARS, Phase
+from usreg.scan.inputs import SequenceSource, VolumeSource, as_frames
+from usreg.trust.ct import SLICE_BARS
 from usreg.trust.volumes import OtherMethod
 from usreg.volume import Volume
 
@@ -27,7 +28,7 @@ PARALLEL_DEG = 1.0
 
 
 def register_slice(
-    us: VolumeSource,
+    us: SequenceSource,
     ct_slice: VolumeSource,
     *,
     same_phase: bool = False,
@@ -38,28 +39,30 @@ def register_slice(
 
     As their headers place them, they are up to about 15 mm along each axis and 20 degrees apart. With `weights`, the
     motion is that of Dahman's network, and is trusted only if the default method finds and trusts the same one.
+
+    One image cannot show its cardiac phase: `us` must be a loop of a whole heartbeat, or `same_phase` must state that
+    it shows the slice's phase.
     """
-    echo, ct = as_echo(as_plane(as_volume(us, "ultrasound"))), as_plane(as_ct(ct_slice))
+    echoes = as_echo_frames([as_plane(frame) for frame in as_frames(us, "ultrasound")])
+    ct = as_plane(as_ct(ct_slice))
     started = time.perf_counter()
-    probe, plan = find_probe(echo), plans.SLICE
+    probe, plan = find_probe(echoes[0]), plans.SLICE
     placed = on_slice(probe, ct)
 
-    def job(target: torch.device) -> signs.Located:
-        scene = cascade.Scene(probe, dense_rays(echo, probe, target), Materials(regrid(ct, plan.ct_mm, target), plan), plan)
-        start = to_floats(placed, target)
-        within = reach.in_plane(start, scene.materials.coarse, np.radians(plan.search_deg))
-        found = attempts.first_trusted(
-            lambda typical: scene.narrow(scene.candidates(within, typical), typical),
-            lambda poses, typical: [signs.measure(scene, ct, poses, typical, start, SLICE_BARS)],
-            target,
-        )
-        found = found._replace(evidence=found.evidence.adding(Phase(same_phase)))
+    def job(target: torch.device) -> Located:
+        series, start = Series(probe, echoes, [ct], plan, None, target), to_floats(placed, target)
+
+        def candidates(scene: Scene, typical: Tensor) -> Tensor:
+            return scene.candidates(reach.in_plane(start, scene.materials.coarse, np.radians(plan.search_deg)), typical)
+
+        found = attempts.find(series, candidates, start, SLICE_BARS, same_phase)
         if weights is None:
             return found
         network = dahman.load(weights, target)
+        echo = echoes[found.evidence.frames.us_frame or 0]
         images = dahman.network_input(echo, probe.to_world, ct, placed, network.side).to(target)
         pose = placed @ dahman.to_motion(to_array(network(images[None]))[0])
-        gap = scene.ruler.between(*to_floats(np.stack([pose, found.probe_to_ct]), target)[:, None])
+        gap = series.scene(0).ruler.between(*to_floats(np.stack([pose, found.probe_to_ct]), target)[:, None])
         return found._replace(probe_to_ct=pose, evidence=found.evidence.adding(OtherMethod(float(gap))))
 
     found, where = run_on(device, job)

@@ -13,10 +13,15 @@ LONGEST_GLIDE = 1.4
 
 
 def refine(level: Level, typical: Tensor, poses: Tensor, steps: int) -> tuple[Tensor, list[Fit]]:
-    """Improve (B, 4, 4) poses. Also returns the fit before each step. A step that cannot be solved is not taken."""
-    fits, glide = [], poses.new_zeros(())
-    for _ in range(steps):
-        fits.append(level.fit(typical, poses))
+    """Improve (B, 4, 4) poses. Also returns the fit before each step. A step that cannot be solved is not taken.
+
+    Fitting the echo model's weights is a third of a step. A volume's change little, so only its first and last do it.
+    """
+    fits: list[Fit] = []
+    glide = poses.new_zeros(())
+    for step in range(steps):
+        held = 0 < step < steps - 1 and not level.flat
+        fits.append(level.fit(typical, poses, fits[0].weights if held else None))
         hessian, pull = fits[-1].hessian, fits[-1].pulls.sum(-1, keepdim=True)
         twist = rigid.solve(hessian, pull)
         if level.two_sheets:

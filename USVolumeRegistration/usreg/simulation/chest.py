@@ -1,6 +1,6 @@
 """A CT with its esophagus, and the views that a probe inside it can take."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from usreg.compute.grids import blur, lattice
 from usreg.ct.esophagus import centre_line
 from usreg.errors import InputError
 from usreg.simulation import Pair
-from usreg.simulation.ct_anatomy import CTAnatomy
+from usreg.simulation.ct_anatomy import Contracted, CTAnatomy
 from usreg.simulation.heart import Heart
 from usreg.simulation.planes import cut_plane, scan_plane
 from usreg.simulation.poses import direction, motion
@@ -59,8 +59,19 @@ class Chest:
         middle = np.array([-10, 8, 5.0])
         return cls(ct, esophagus, middle, CTAnatomy(ct, middle), heart)
 
-    def probe(self, rng: np.random.Generator, flat: bool, off_line_mm: float = OFF_LINE_MM) -> np.ndarray:
-        """A random probe_to_body that faces the heart. As an operator would, it passes over views without it."""
+    def at(self, phase: float, vigour: float = 1.0) -> "Chest":
+        """The same CT, while the probe images the heart at a `phase` of its beat, as in `Heart.at`."""
+        if isinstance(self.body, Heart):
+            return replace(self, body=self.body.at(phase, vigour))
+        return replace(self, body=Contracted(self.scanned, self.heart, Heart(0).at(phase, vigour).contraction))
+
+    def probe(
+        self, rng: np.random.Generator, flat: bool, off_line_mm: float = OFF_LINE_MM, turn_deg: float = 0
+    ) -> np.ndarray:
+        """A random probe_to_body that faces the heart. As an operator would, it passes over views without it.
+
+        `turn_deg` is the multiplane angle: at 0 a 2D image lies across the esophagus.
+        """
         line = centre_line(self.esophagus)
         level = np.flatnonzero(abs(((line.points - self.heart) * line.tangents).sum(1)) < 35)
         for _ in range(200 if len(level) else 0):
@@ -73,6 +84,7 @@ class Chest:
             tilt, spin = (TILT_2D_DEG, TILT_2D_DEG) if flat else (TILT_3D_DEG, 180)
             for axis, limit in ((1, 25), (0, tilt), (2, spin)):
                 pose = pose @ motion(np.eye(3)[axis] * rng.uniform(-limit, limit), np.zeros(3))
+            pose = pose @ motion(np.array([0, 0, turn_deg]), np.zeros(3))
             if self._shows_heart(pose):
                 return pose
         raise InputError(f"{self.ct.name or 'ct'}: no point of the esophagus has a clear view of the heart")

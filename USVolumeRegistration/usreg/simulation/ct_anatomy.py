@@ -110,3 +110,25 @@ def _soft_tissue_levels(units: Tensor) -> tuple[float, float]:
         if high[split] - low[split] > LEAST_ENHANCEMENT and split < 0.85 * len(ordered):
             return float(ordered[: split + 1].quantile(0.4)), float(ordered[split:].quantile(0.3))
     return NO_CONTRAST, NO_CONTRAST + 1
+
+
+@dataclass(frozen=True)
+class Contracted:
+    """A CT's anatomy later in its beat: the valves descend towards the apex, and the ventricles narrow and twist."""
+
+    resting: CTAnatomy
+    heart: np.ndarray
+    contraction: float
+    """0 as scanned, and 1 at end-systole."""
+
+    def tissue(self, points: Tensor) -> Tissue:
+        rng = np.random.default_rng([self.resting.look.seed, 1])
+        to_apex = rng.normal((-0.6, 0.55, -0.55), 0.15)
+        axis = to_floats(to_apex / np.linalg.norm(to_apex), points.device)
+        offsets = points - to_floats(self.heart, points.device)
+        along = (offsets @ axis)[..., None]
+        outward = offsets - along * axis
+        strength = self.contraction * torch.exp(-outward.square().sum(-1, keepdim=True) / 65**2)
+        descent = rng.uniform(8, 13) * torch.exp(-(((along - 10) / 42) ** 2)) * axis
+        wring = 0.16 * outward + rng.uniform(0, 0.1) * torch.linalg.cross(axis.expand_as(outward), outward)
+        return self.resting.tissue(points + strength * (wring * torch.exp(-(((along - 45) / 32) ** 2)) - descent))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from usreg.trust.ct import CTFit, Phase, Region
+from usreg.trust.ct import MOST_SCALE, MOST_STRETCH, CTFit, Deformation, Phase, Region, Stillness, fit_of
 from usreg.trust.evidence import Evidence, Finding, Unusable
 from usreg.trust.volumes import NESTED, Heartbeat, Loop, Mirror, OffPhase, OtherMethod, Rivals, VolumeFit, Votes
 
@@ -131,6 +131,13 @@ RULES = (
         "Check the patient, the spacing, and the esophagus or first placement.",
     ),
     Rule(
+        Deformation,
+        "wrong-scale",
+        lambda found, _: abs(found.scale - 1) * found.support <= MOST_SCALE,
+        "The ultrasound fits the CT best at {scale:.0%} of its size. Check the spacing of both. "
+        "If it is right, give a loop of a whole heartbeat.",
+    ),
+    Rule(
         CTFit,
         "ambiguous-in-ct",
         lambda fit, _: fit.lead >= fit.bars.lead,
@@ -149,11 +156,30 @@ RULES = (
         "The best pose puts the probe far from where it was said to be. Check the esophagus or first placement.",
     ),
     Rule(
+        Stillness,
+        "probe-moved-in-ct",
+        lambda loop, evidence: (
+            loop.wander_mm <= fit_of(evidence).bars.wander_mm
+            and loop.drift_mm <= fit_of(evidence).bars.drift_mm
+            and loop.worst_frame >= fit_of(evidence).bars.worst_frame
+        ),
+        "The frames of the loop do not share one pose. Record it with the probe held still, or choose fewer frames.",
+    ),
+    Rule(
         Phase,
         "phase-unknown",
-        lambda phase, _: phase.known,
+        Phase.is_known,
         "The ultrasound may show another cardiac phase than the CT. Give a loop of a whole heartbeat or a gated CT, "
         "or state that both show the same phase (same_phase, --same-phase, or the check box in Slicer).",
+    ),
+    Rule(
+        Deformation,
+        "deformed-in-ct",
+        lambda found, evidence: (
+            found.deformation_gain <= fit_of(evidence).bars.deformation_gain and found.sure_stretch <= MOST_STRETCH
+        ),
+        "The ultrasound fits the CT clearly better when it is stretched or bent by {deformation_mm:.1f} mm. "
+        "Check the spacing along each axis, and that both show the same cardiac phase.",
     ),
     Rule(
         OtherMethod,

@@ -1,0 +1,54 @@
+"""The pairs of an ultrasound image and a CT among which the cardiac phase is sought."""
+
+from functools import lru_cache
+from itertools import product
+
+import numpy as np
+import torch
+
+from usreg.compute.backend import fast_dtype
+from usreg.ct.cascade import Scene
+from usreg.ct.materials import Materials
+from usreg.ct.plans import Plan
+from usreg.ct.probe import Probe
+from usreg.ct.rays import dense_rays
+from usreg.scan.regrid import regrid
+from usreg.trust.evidence import Frames
+from usreg.volume import Volume
+
+CTS_KEPT = 3
+"""The frames of a gated CT are too large to keep them all."""
+
+
+class Series:
+    """A loop with one CT, one image with a gated CT, or one of each. `box` is points around all that can be seen."""
+
+    def __init__(
+        self,
+        probe: Probe,
+        echoes: dict[int, Volume],
+        cts: list[Volume],
+        plan: Plan,
+        box: np.ndarray | None,
+        device: torch.device,
+    ) -> None:
+        self.probe, self.plan, self.device, self.is_loop = probe, plan, device, len(echoes) > 1
+        self._cts, self._pairs = cts, list(product(echoes, range(len(cts))))
+        dtype = torch.float32 if box is None else fast_dtype(device)
+        rays = lru_cache(1)(lambda number: dense_rays(echoes[number], probe, device))
+        materials = lru_cache(1)(lambda number: Materials(regrid(cts[number], plan.ct_mm, device, box, dtype), plan))
+
+        def scene(index: int) -> Scene:
+            return Scene(probe, rays(self._pairs[index][0]), materials(self._pairs[index][1]), plan)
+
+        self.scene = lru_cache(None if self.is_loop else CTS_KEPT)(scene)
+
+    def __len__(self) -> int:
+        return len(self._pairs)
+
+    def ct(self, index: int) -> Volume:
+        return self._cts[self._pairs[index][1]]
+
+    def frames(self, index: int) -> Frames:
+        us_frame, ct_frame = self._pairs[index]
+        return Frames(us_frame=us_frame if self.is_loop else None, ct_frame=ct_frame if len(self._cts) > 1 else None)
