@@ -72,6 +72,11 @@ def test_the_commands_that_take_minutes_are_understood(page, monkeypatch):
             runpy.run_module(module, run_name="__main__")
 
 
+def test_the_version_is_the_same_everywhere():
+    for name in ("pyproject.toml", "CITATION.cff"):
+        assert re.findall(r"^version\W+([\w.]+)", (ROOT / name).read_text("utf-8"), re.MULTILINE) == [usreg.__version__]
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text("utf-8")):

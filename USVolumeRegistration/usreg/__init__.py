@@ -6,6 +6,8 @@ Names are imported on first use, so that `import usreg` loads neither torch nor 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from usreg.options import VERSION
+
 if TYPE_CHECKING:
     from usreg.ct.location import locate as locate
     from usreg.ct.slices import register_slice as register_slice
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
     from usreg.tracking.tracker import Tracker as Tracker
     from usreg.volume import Volume as Volume
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 _HOMES = {
     "InputError": "errors",

@@ -1,7 +1,8 @@
-"""The choices that every interface offers, importable without torch."""
+"""The version, and the choices that every interface offers, importable without torch."""
 
 from usreg.errors import InputError
 
+VERSION = "0.1.0"
 FILTERS = ("bilateral", "nlm", "none")
 METHODS = ("default", "local", "thesis")
 """`local` leaves out the network, and only refines the starting pose."""

@@ -27,12 +27,13 @@ class Recording:
 
     frames: tuple[Volume, ...]
     numbers: list[int]
+    typed: dict[str, str]
 
     @classmethod
     def read(cls, choice: Choice, role: str) -> "Recording":
         sequence = choice.read_sequence()
         numbers = list(cardiac_phases(sequence, choice.r_wave_times())) if choice.r_waves else choice.numbers(sequence)
-        return cls(tuple(as_ultrasound(sequence.frames[n], role) for n in numbers), numbers)
+        return cls(tuple(as_ultrasound(sequence.frames[n], role) for n in numbers), numbers, choice.typed(role))
 
     def at(self, position: float) -> Shown:
         """A position that is not whole lies midway between two frames, and the first follows the last."""
@@ -72,7 +73,8 @@ class Recordings:
     def register(self, **options: Any) -> Registration:
         """`options` go to `usreg.register`."""
         frames = (range(len(self.fixed.frames)),) * 2 if self.paired else None
-        return register(self.fixed.frames, self.moving.frames, frames=frames, **options)
+        result = register(self.fixed.frames, self.moving.frames, frames=frames, **options)
+        return result.made_with(**self.fixed.typed, **self.moving.typed)
 
     def at_like_phases(self, result: Registration) -> tuple[Shown, Shown]:
         """A fixed and a moving volume that show `result`."""

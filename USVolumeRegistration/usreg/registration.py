@@ -11,16 +11,18 @@ import numpy as np
 import torch
 
 from usreg.align.estimation import Estimate, Estimator
-from usreg.align.weights import load_descriptor
+from usreg.align.weights import SHIPPED, load_descriptor
 from usreg.compute.backend import run_on
 from usreg.errors import InputError
 from usreg.options import METHODS, check_filter
 from usreg.papers.thesis import ThesisEstimator
+from usreg.papers.thesis import weights as thesis_weights
 from usreg.result import Registration
 from usreg.scan.inputs import MatrixSource, SequenceSource, VolumeSource, as_frames, as_mask, as_matrix, as_ultrasound
 from usreg.scan.working_grid import Scan
 from usreg.tracking.loops import combine, register_loops
 from usreg.volume import Volume
+from usreg.weights import identify
 
 Weights: TypeAlias = str | PathLike[str] | None
 ESTIMATORS: dict[str, Callable[[Weights, str, torch.device], Estimator | ThesisEstimator]] = {
@@ -29,6 +31,7 @@ ESTIMATORS: dict[str, Callable[[Weights, str, torch.device], Estimator | ThesisE
     "thesis": ThesisEstimator,
 }
 """How each of `options.METHODS` is made from its weights, the filter and the device."""
+_SHIPPED = {"default": SHIPPED, "thesis": thesis_weights.SHIPPED}
 
 
 def register(
@@ -75,7 +78,17 @@ def register(
 
     estimate, where = run_on(device, job)
     seconds = time.perf_counter() - started
-    return Registration.of(estimate.moving_to_fixed, estimate.evidence, moving_scans[0].centre, seconds, where)
+    result = Registration.of(estimate.moving_to_fixed, estimate.evidence, moving_scans[0].centre, seconds, where)
+    return result.made_with(
+        identify(weights or _SHIPPED[method]) if method in _SHIPPED else None,
+        method=method,
+        filter=filter,
+        device=device,
+        initial=None if initial is None else guess,
+        fixed_mask=fixed_mask is not None,
+        moving_mask=moving_mask is not None,
+        frames=frames,
+    )
 
 
 def _chosen(recordings: list[list[Volume]], frames: tuple[Sequence[int], Sequence[int]]) -> list[list[Volume]]:

@@ -1,12 +1,13 @@
 """What a registration returns."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from usreg.compute.motions import turn_deg
+from usreg.options import VERSION
 from usreg.trust.evidence import Evidence
 from usreg.trust.gate import judge
 
@@ -40,6 +41,12 @@ class Registration:
     """Where it ran, and why if that is not where it was asked to run."""
     signs: dict[str, float]
     """The measurements behind the verdict."""
+    version: str = ""
+    """Of the usreg that made it."""
+    weights: str = "none"
+    """The network's file: "shipped" or "custom", and the first digits of its SHA-256."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """What it was asked for, as JSON types. No file is named, since a file's name may be a patient's."""
 
     @classmethod
     def of(
@@ -58,7 +65,14 @@ class Registration:
             seconds=seconds,
             device=device,
             signs=signs,
+            version=VERSION,
         )
+
+    def made_with(self, weights: str | None = None, **options: Any) -> "Registration":
+        """The same result, with these on record. Options that are None or "" were not given, and are left out."""
+        given = {name: np.asarray(value).tolist() for name, value in options.items() if value is not None}
+        given = {name: value for name, value in given.items() if value != ""}
+        return replace(self, weights=weights or self.weights, options=self.options | given)
 
     def to_sitk(self) -> "sitk.Transform":
         """The motion in ITK's convention: a fixed point to its moving point, LPS."""

@@ -26,7 +26,7 @@ def test_every_way_of_saving_gives_the_same_pairs(tmp_path, form):
     assert [pair.paths for pair in pairs] == [
         [tmp_path / "a.nrrd", tmp_path / name] for name in ("før 1.nrrd", "c.nrrd")
     ]
-    assert [pair.transform_name for pair in pairs] == [pair.transform_name for pair in listed(tmp_path, FORMS["plain"])]
+    assert [pair.stem for pair in pairs] == [pair.stem for pair in listed(tmp_path, FORMS["plain"])]
 
 
 def test_frames_and_spacings(tmp_path):
@@ -37,7 +37,7 @@ def test_frames_and_spacings(tmp_path):
 
 def test_transform_names_differ_and_stay_inside_the_folder(tmp_path):
     rows = ["a,1/m.nrrd", "a,2/m.nrrd", "b,1/m.nrrd", "a,1/M.nrrd", "a,../../m.nrrd", "a,/", "a," + "m" * 300]
-    names = [pair.transform_name for pair in listed(tmp_path, "\n".join(["fixed,moving", *rows]))]
+    names = [pair.stem for pair in listed(tmp_path, "\n".join(["fixed,moving", *rows]))]
     assert len({name.lower() for name in names}) == len(rows)
     assert all("/" not in name and len(name) < 100 for name in names)
     assert names[0].startswith("1-m-")
@@ -59,8 +59,24 @@ def test_a_list_that_cannot_be_used(tmp_path, text, cause):
         listed(tmp_path, text)
 
 
+def test_the_second_image_decides_the_task(tmp_path):
+    rows = listed(tmp_path, "fixed,moving,CT,sequence,US,phase\na,b,yes,,,diastole\na,,c,,,\n,,c,,u,\na,,,s,,\n")
+    assert [(row.task, [path.name for path in row.paths]) for row in rows] == [
+        ("register", ["a", "b"]),
+        ("locate", ["a", "c"]),
+        ("locate", ["u", "c"]),
+        ("track", ["a", "s"]),
+    ]
+    assert rows[0].own == [("CT", "yes"), ("phase", "diastole")]
+    assert len({row.stem for row in rows}) == 4
+
+
+def test_a_pairs_name_is_the_one_in_earlier_folders(tmp_path):
+    assert listed(tmp_path, "fixed,moving,patient\na.nrrd,1/m.nrrd,P1\n")[0].stem == "1-m-ca5249be"
+
+
 def test_backslashes_and_a_number_that_its_decimal_comma_has_split(tmp_path):
     good, split = listed(tmp_path, 'fixed,moving,moving_spacing\nus\\a,b,"1,5"\na,b,1,5\n')
     assert good.paths[0] == tmp_path / "us" / "a"
     with pytest.raises(InputError, match="more cells than the header"):
-        split.choice("moving", "")
+        split.check()

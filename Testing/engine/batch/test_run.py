@@ -150,6 +150,15 @@ def test_no_cell_runs_as_a_formula():
     assert results()[0]["fixed"] == '\'=HYPERLINK("x")'
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems name files in Unicode under any locale")
+def test_names_that_the_locale_cannot_hold_get_a_clear_message():
+    Path("pairs.csv").write_text("fixed,moving\nfixed.nrrd,før.nrrd", encoding="utf-8")
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = subprocess.run([sys.executable, "-m", "usreg", *BATCH], capture_output=True, text=True, env=ascii_only)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "line 2" in done.stderr and "PYTHONUTF8=1" in done.stderr
+
+
 def test_the_list_is_never_overwritten_and_bad_weights_stop_the_run(capsys):
     write_list(GOOD, SAME)
     Path("results.csv").write_text(Path("pairs.csv").read_text())

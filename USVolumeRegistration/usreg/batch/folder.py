@@ -12,6 +12,7 @@ from usreg.files.atomic import atomic_write
 from usreg.files.locks import try_lock
 
 _OWNER = ".usreg-list"
+_RESULTS = (RESULTS, "*.tfm", "*.seq.mrb")
 
 
 @contextmanager
@@ -27,7 +28,7 @@ def claimed(folder: Path, list_path: Path, names: Iterable[str]) -> Iterator[Non
         mine, owner = _routes(folder, list_path), _owner(folder)
         if owner is None:
             _keep_earlier(folder, names)
-        elif not any(map(str.__eq__, owner, mine)) and ((folder / RESULTS).exists() or any(folder.glob("*.tfm"))):
+        elif not any(map(str.__eq__, owner, mine)) and any(any(folder.glob(name)) for name in _RESULTS):
             raise InputError(
                 f"{folder}: it holds the results of another list, {owner[0]}; give each list a folder of its own"
             )

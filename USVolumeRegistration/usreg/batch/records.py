@@ -1,6 +1,7 @@
 """Finished results on disk, each under a fingerprint of everything that it depends on."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,6 @@ from xxhash import xxh3_128
 
 import usreg
 from usreg.files.atomic import atomic_write
-from usreg.recordings import Recordings
 from usreg.result import Registration
 from usreg.volume import Volume
 
@@ -30,27 +30,29 @@ class Records:
         for path in filter(Path.is_file, self._engine):
             self._settings.update(xxh3_128(path.read_bytes()).digest())
 
-    def fingerprint(self, recordings: Recordings, row_options: dict[str, Any]) -> str:
+    def fingerprint(self, inputs: Iterable[object]) -> str:
+        """Each input is a volume, an array, or a value whose repr says all about it."""
         digest = self._settings.copy()
-        digest.update(f"{recordings.paired} {len(recordings.fixed.frames)} {sorted(row_options)}".encode())
-        digest.update(np.asarray(row_options.get("initial", 0)).tobytes())
-        masks = [option for option in row_options.values() if isinstance(option, Volume)]
-        for volume in (*recordings.fixed.frames, *recordings.moving.frames, *masks):
-            digest.update(f"{volume.voxels.shape} {volume.voxels.dtype} {volume.voxel_to_world.tolist()}".encode())
-            digest.update(np.ascontiguousarray(volume.voxels).data)
+        for each in inputs:
+            for part in (each.voxels, each.voxel_to_world) if isinstance(each, Volume) else (each,):
+                if isinstance(part, np.ndarray):
+                    digest.update(f"{part.shape} {part.dtype}".encode())
+                    digest.update(np.ascontiguousarray(part).data)
+                else:
+                    digest.update(f"{part!r},".encode())
         return digest.hexdigest()
 
-    def load(self, fingerprint: str) -> Registration | None:
+    def load(self, fingerprint: str) -> list[Registration] | None:
         try:
-            return Registration.from_dict(json.loads((self._folder / f"{fingerprint}.json").read_bytes()))
+            return list(map(Registration.from_dict, json.loads((self._folder / f"{fingerprint}.json").read_bytes())))
         except (OSError, ValueError, KeyError, TypeError):  # absent or damaged: it is computed again
             return None
 
-    def save(self, fingerprint: str, result: Registration) -> None:
+    def save(self, fingerprint: str, results: list[Registration]) -> None:
         """Nothing is kept if the engine has changed during the run, as when training rewrites its weights."""
         if self._dates_now() == self._dates:
             with atomic_write(self._folder / f"{fingerprint}.json") as scratch:
-                scratch.write_text(json.dumps(result.to_dict()), encoding="utf-8")
+                scratch.write_text(json.dumps([result.to_dict() for result in results]), encoding="utf-8")
 
     def _dates_now(self) -> list[int]:
         return [path.stat().st_mtime_ns for path in self._engine if path.is_file()]

@@ -26,9 +26,15 @@ def as_text(result: "Registration", extra: dict[str, str]) -> str:
         "Overlap": f"{result.overlap:.0%}",
         "Similarity": f"{result.similarity_before:.2f} before, {result.similarity_after:.2f} after",
         "Time": f"{result.seconds:.2f} s on {result.device}",
+        "Made with": made_with(result),
         **extra,
     }
     return as_rows(rows)
+
+
+def made_with(result: "Registration") -> str:
+    """The options are on the command line already, and in the JSON."""
+    return f"usreg {result.version}, weights: {result.weights}"
 
 
 def as_rows(rows: dict[str, str]) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from usreg.cli.arguments import add_engine_options, add_reference_options, add_spacing_option, engine_options
-from usreg.cli.report import NOT_TRUSTED, TRUSTED, as_rows, needing_memory, print_error
+from usreg.cli.report import NOT_TRUSTED, TRUSTED, as_rows, made_with, needing_memory, print_error
 from usreg.errors import InputError
 
 if TYPE_CHECKING:
@@ -57,12 +57,13 @@ def run(args: argparse.Namespace) -> int:
 
     beat = Choice(args.reference, args.reference_frames, args.reference_spacing or args.spacing)
     reference = Recording.read(beat, "reference")
-    sequence = Choice(args.sequence, spacing=args.sequence_spacing or args.spacing).read_sequence()
+    chosen = Choice(args.sequence, spacing=args.sequence_spacing or args.spacing)
+    sequence = chosen.read_sequence()
     tracker = usreg.Tracker(reference.frames, mask=args.mask, **engine_options(args))
     results, lost = [], 0
     with tqdm(sequence.frames, "Tracking", unit="frame") as progress:
         for frame in progress:
-            results.append(tracker.update(frame))
+            results.append(tracker.update(frame).made_with(**reference.typed, **chosen.typed("sequence")))
             lost += not results[-1].trusted
             progress.set_postfix(lost=lost, refresh=False)
 
@@ -110,5 +111,6 @@ def _summary(results: list["Registration"]) -> dict[str, str]:
         rows["Expected error"] = f"{median(result.expected_error_mm for result in trusted):.1f} mm in the median frame"
     device = Counter(result.device for result in results).most_common(1)[0][0]
     return rows | {
-        "Rate": f"{len(results) / sum(result.seconds for result in results):.1f} frames a second on {device}"
+        "Rate": f"{len(results) / sum(result.seconds for result in results):.1f} frames a second on {device}",
+        "Made with": made_with(results[0]),
     }

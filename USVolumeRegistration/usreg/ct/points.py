@@ -23,11 +23,16 @@ def read_points(path: Path) -> np.ndarray:
     """(n, 3), RAS mm. Slicer's files state their own frame. Of a segmentation, the esophagus is taken."""
     if extension(split_segment(path)[0], IMAGE_READERS):
         return _esophagus_voxels(path)
+    return read_labelled_points(path)[0]
+
+
+def read_labelled_points(path: Path) -> tuple[np.ndarray, list[str]]:
+    """The points of a text file, and their labels if it is one of Slicer's."""
     text, ending = read_text(path), path.suffix.lower()
     try:
         if ending not in (".json", ".fcsv"):
-            return points_from_table(text, path)
-        rows, is_lps = _markups(text) if ending == ".json" else _fiducials(text)
+            return points_from_table(text, path), []
+        rows, labels, is_lps = _markups(text) if ending == ".json" else _fiducials(text)
         points = np.array(rows, dtype=np.float64).reshape(len(rows), 3)
     except InputError:
         raise
@@ -35,7 +40,7 @@ def read_points(path: Path) -> np.ndarray:
         raise InputError(
             f"{path}: expected Slicer markups (.mrk.json, .fcsv), a segmentation, or rows of x, y and z in RAS mm"
         ) from None
-    return points @ FLIP[:3, :3] if is_lps else points
+    return points @ FLIP[:3, :3] if is_lps else points, labels
 
 
 def write_points(points: np.ndarray, path: Path) -> None:
@@ -51,15 +56,17 @@ _SCHEMA = (
 )
 
 
-def _markups(text: str) -> tuple[list, bool]:
+def _markups(text: str) -> tuple[list, list[str], bool]:
     markup = json.loads(text)["markups"][0]
     placed = [point for point in markup["controlPoints"] if point.get("positionStatus", "defined") == "defined"]
-    return [point["position"] for point in placed], markup.get("coordinateSystem", "LPS") == "LPS"
+    labels = [str(point.get("label", "")) for point in placed]
+    return [point["position"] for point in placed], labels, markup.get("coordinateSystem", "LPS") == "LPS"
 
 
-def _fiducials(text: str) -> tuple[list, bool]:
-    rows = [line.split(",")[1:4] for line in text.splitlines() if line.strip() and not re.match("#($|[ a-z])", line)]
-    return rows, bool(re.search(r"CoordinateSystem = (LPS|1)", text))
+def _fiducials(text: str) -> tuple[list, list[str], bool]:
+    rows = list(csv.reader(line for line in text.splitlines() if line.strip() and not re.match("#($|[ a-z])", line)))
+    labels = ["".join(row[11:12]) for row in rows]
+    return [row[1:4] for row in rows], labels, bool(re.search(r"CoordinateSystem = (LPS|1)", text))
 
 
 def _esophagus_voxels(path: Path) -> np.ndarray:

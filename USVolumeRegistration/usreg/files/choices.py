@@ -20,6 +20,10 @@ class Choice:
     spacing: str = ""
     r_waves: str = ""
 
+    def typed(self, role: str) -> dict[str, str]:
+        """The choices, for a result's record."""
+        return {f"{role}_frame": self.frame, f"{role}_spacing": self.spacing, f"{role}_r_waves": self.r_waves}
+
     def read_sequence(self) -> Sequence:
         """The whole file."""
         return read_sequence(self.path, self._spacing()).calibrated()

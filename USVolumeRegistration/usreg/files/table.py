@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from math import isfinite
 from pathlib import Path
@@ -35,12 +36,12 @@ def write_table(columns: Sequence[str], rows: Iterable[Mapping[str, str | float]
     """Cells that a row lacks, and numbers that are not finite, stay empty."""
     with atomic_write(path) as scratch, scratch.open("w", encoding="utf-8", errors="replace", newline="") as stream:
         writer = csv.DictWriter(stream, columns, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writeheader()
+        writer.writerow({column: _inert(column) for column in columns})
         writer.writerows({column: _inert(cell) for column, cell in row.items()} for row in rows)
 
 
 def _inert(cell: str | float) -> str | float:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe. A negative number is none."""
     if isinstance(cell, str):
-        return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+        return f"'{cell}" if re.match(r"\s*([=+@]|-(?!\d+([.,]\d+)?\Z))", cell) else cell
     return cell if isfinite(cell) else ""

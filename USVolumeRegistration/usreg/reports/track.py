@@ -1,5 +1,6 @@
 """The files that record the probe's path through a sequence: transforms, a table, a plot and the stabilised frames."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,13 @@ from usreg.volume import Volume
 
 _MEASURES = ("expected_error_mm", "rotation_deg", "shift_mm", "overlap", "similarity_after", "seconds")
 _MATRIX = tuple(f"m{row}{column}" for row in range(3) for column in range(4))
-_COLUMNS = ("frame", "time_s", "status", "reference_frame", *_MEASURES, *_MATRIX, "reason")
+ORIGIN = ("version", "weights", "options")
+_COLUMNS = ("frame", "time_s", "status", "reference_frame", *_MEASURES, *_MATRIX, "reason", *ORIGIN)
+
+
+def origin(result: Registration) -> dict[str, str]:
+    """The cells that say what made a result."""
+    return dict(zip(ORIGIN, (result.version, result.weights, json.dumps(result.options)), strict=True))
 
 
 def write_transforms(results: list[Registration], sequence: Sequence, path: Path) -> None:
@@ -37,7 +44,7 @@ def write_frames(results: list[Registration], sequence: Sequence, beat: list[int
             row["reference_frame"] = beat[int(position)] + between
         else:
             del row["expected_error_mm"]  # it is that of the pose that was refused, not of the one that is held
-        rows.append(row | {"reason": result.reason})
+        rows.append(row | {"reason": result.reason} | origin(result))
     write_table(_COLUMNS, rows, path)
 
 

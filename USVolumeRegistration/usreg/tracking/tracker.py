@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from usreg.align.estimation import Estimate, Estimator
-from usreg.align.weights import load_descriptor
+from usreg.align.weights import SHIPPED, load_descriptor
 from usreg.compute.backend import run_on
 from usreg.errors import InputError
 from usreg.options import check_filter
@@ -23,6 +23,7 @@ from usreg.tracking.reference import Reference
 from usreg.trust.evidence import Evidence, Unusable
 from usreg.trust.volumes import Mirror
 from usreg.volume import Volume
+from usreg.weights import identify
 
 HELD = "The last good pose is held."
 
@@ -55,6 +56,7 @@ class Tracker:
         self._mirror: tuple[object, list[Mirror]] | None = None
         """The geometry of the last volume that was checked against its mirror image, and what that showed."""
         run_on(device, self._reference)
+        self._made_with = identify(weights or SHIPPED), {"filter": filter, "device": device, "mask": mask is not None}
 
     def update(self, volume: VolumeSource) -> Registration:
         """The pose of `volume` against the reference. If it is not trusted, it is the last pose that was."""
@@ -69,6 +71,7 @@ class Tracker:
             estimate = self._accept(scan, estimate)
         seconds = time.perf_counter() - started
         result = Registration.of(self._held.copy(), estimate.evidence, scan.centre, seconds, where)
+        result = result.made_with(self._made_with[0], **self._made_with[1])
         return result if result.trusted else replace(result, reason=f"{HELD} {result.reason}")
 
     def _locate(self, volume: Volume) -> tuple[Scan, Estimate, str]:

@@ -1,5 +1,6 @@
 """Weights files: safetensors, with a header that says which network they fit."""
 
+import hashlib
 import json
 from collections.abc import Callable
 from functools import lru_cache
@@ -67,6 +68,17 @@ def load(path: str | PathLike[str], reader: Callable[[Path, torch.device], Netwo
     """The network that `reader` puts on `device`, ready to run. It is kept until its file changes."""
     file = Path(path)
     return _ready(file.absolute(), file.stat().st_mtime_ns if file.is_file() else 0, reader, device)
+
+
+def identify(path: str | PathLike[str]) -> str:
+    """What a result records of a weights file that has been loaded."""
+    file = Path(path)
+    return f"{'shipped' if file.parent == FOLDER else 'custom'} {_digest(file.absolute(), file.stat().st_mtime_ns)}"
+
+
+@lru_cache(maxsize=4)
+def _digest(path: Path, _modified: int) -> str:
+    return f"sha256:{hashlib.sha256(path.read_bytes()).hexdigest()[:16]}"
 
 
 @lru_cache(maxsize=4)

@@ -1,0 +1,89 @@
+"""An ultrasound file and a CT as a user chose them, on the command line or in a list."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from usreg.ct.inputs import as_ct_frames, as_echo_frames, as_plane
+from usreg.ct.location import locate
+from usreg.ct.points import read_points
+from usreg.ct.slices import register_slice
+from usreg.errors import InputError
+from usreg.files import Sequence, read_sequence
+from usreg.files.choices import Choice
+from usreg.result import Registration
+from usreg.scan.inputs import as_matrix
+from usreg.volume import Volume
+from usreg.weights import identify
+
+
+@dataclass(frozen=True)
+class Views:
+    """The arguments of `usreg.locate`, read from their files."""
+
+    us: list[Volume]
+    numbers: list[int]
+    """Of `us`, in its file."""
+    typed: dict[str, str]
+    ct: Sequence
+    esophagus: np.ndarray | None
+    initial: np.ndarray | None
+    phase: float | None
+
+    @classmethod
+    def read(cls, us: Choice, ct: Path, esophagus: Path | None, initial: Path | None, phase: float | None) -> "Views":
+        loop = us.read_sequence()
+        numbers = us.numbers(loop)
+        points, start = read_points(esophagus) if esophagus else None, as_matrix(initial) if initial else None
+        views = cls([loop.frames[n] for n in numbers], numbers, us.typed("us"), read_sequence(ct), points, start, phase)
+        if views.is_slice and (esophagus or initial or phase is not None or len(views.ct.frames) > 1):
+            raise InputError(f"{ct}: a 2D CT must be one slice, with no esophagus, initial placement or phase")
+        if views.is_slice and len(numbers) > 1:
+            raise InputError(f"{us.path}: a CT slice takes one ultrasound image; choose its frame")
+        return views
+
+    @property
+    def is_slice(self) -> bool:
+        return min(self.ct.frames[0].voxels.shape) == 1
+
+    def locate(self, same_phase: bool, device: str, weights: Path | None = None) -> Registration:
+        """`weights` serve only a CT slice. In the result, "us_frame" counts the frames of the file."""
+        if self.is_slice:
+            result = register_slice(
+                self.us[0],
+                self.ct.frames[0],
+                same_phase=same_phase,
+                device=device,
+                weights=weights,
+            )
+        else:
+            result = locate(
+                self.us,
+                self.ct,
+                esophagus=self.esophagus,
+                initial=self.initial,
+                phase=self.phase,
+                same_phase=same_phase,
+                device=device,
+            )
+        if "us_frame" in result.signs:
+            result = replace(result, signs=result.signs | {"us_frame": self.numbers[int(result.signs["us_frame"])]})
+        return result.made_with(
+            identify(weights) if weights else None,
+            esophagus=self.esophagus is not None,
+            initial=self.initial,
+            phase=self.phase,
+            same_phase=same_phase,
+            device=device,
+            **self.typed,
+        )
+
+    def shown(self, result: Registration) -> tuple[Volume, Volume]:
+        """The ultrasound frame and the CT frame that `result` rests on."""
+        echo = as_echo_frames(self.us)[self.numbers.index(int(result.signs.get("us_frame", self.numbers[0])))]
+        if self.is_slice:
+            return echo, as_plane(self.ct.frames[0])
+        if "ct_frame" in result.signs:
+            return echo, self.ct.frames[int(result.signs["ct_frame"])]
+        return echo, as_ct_frames(self.ct, self.phase or 0)[0]
