@@ -19,8 +19,10 @@ from Testing.engine.loops import heartbeat, live, write_loop
 from Testing.engine.samples import speckle
 from usreg.align.weights import SHIPPED
 from usreg.cli import main
+from usreg.ct.choices import Views
 from usreg.ct.points import write_points
 from usreg.files import read_transform, write_volume
+from usreg.files.choices import Choice
 from usreg.simulation import Heart, Scanner, mean_error_mm
 from usreg.simulation.chest import Chest
 
@@ -186,6 +188,17 @@ def test_a_second_run_computes_nothing_and_leaves_no_stale_file(study, capsys):
     Path("out/report.html").write_text("my own")
     main(BATCH)
     assert Path("out/report.html").read_text() == "my own"
+
+
+def test_a_ct_is_shown_on_the_frame_that_was_located(study):
+    view = study[0]
+    noise = usreg.Volume(speckle(view.fixed.voxels.shape) * (view.fixed.voxels > 0), view.fixed.voxel_to_world)
+    write_loop("loop.seq.nrrd", [noise, noise, view.fixed])
+    views = Views.read(Choice(Path("loop.seq.nrrd"), "1-2"), Path("ct.nrrd"), Path("line.mrk.json"), None, None)
+    result = views.locate(same_phase=True, device="cpu")
+    assert view.error_mm(result.moving_to_fixed) < 2
+    assert result.options["us_frame"] == "1-2"
+    np.testing.assert_array_equal(views.shown(result)[0].voxels, view.fixed.voxels)
 
 
 def test_a_picture_that_fails_does_not_cost_the_result(study, monkeypatch):

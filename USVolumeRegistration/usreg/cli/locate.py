@@ -29,8 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import usreg
-    from usreg.ct.points import read_points
+    from usreg.ct.choices import Views
     from usreg.files import check_outputs
     from usreg.files.choices import Choice
     from usreg.files.formats import TRANSFORMS, require_extension
@@ -38,34 +37,16 @@ def run(args: argparse.Namespace) -> int:
     if args.output:
         check_outputs([args.output], filter(None, (args.us, args.ct, args.esophagus, args.initial, args.weights)))
         require_extension(args.output, TRANSFORMS)
-    choice = Choice(args.us, args.frame, args.spacing)
-    loop, ct = choice.read_sequence(), usreg.read_sequence(args.ct)
-    numbers = choice.numbers(loop)
-    us = [loop.frames[number] for number in numbers]
-    if min(ct.frames[0].voxels.shape) == 1:
-        if args.esophagus or args.initial or args.phase is not None or len(ct.frames) > 1:
-            raise InputError(f"{args.ct}: a 2D CT must be one slice, with no --esophagus, --initial or --phase")
-        result = usreg.register_slice(
-            us, ct.frames[0], same_phase=args.same_phase, device=args.device, weights=args.weights
-        )
-    elif args.weights:
+    views = Views.read(Choice(args.us, args.frame, args.spacing), args.ct, args.esophagus, args.initial, args.phase)
+    if args.weights and not views.is_slice:
         raise InputError(f"{args.ct}: it is a 3D CT, and --weights serves only a CT slice")
-    else:
-        points = read_points(args.esophagus) if args.esophagus else None
-        result = usreg.locate(
-            us,
-            ct,
-            esophagus=points,
-            initial=args.initial,
-            phase=args.phase,
-            same_phase=args.same_phase,
-            device=args.device,
-        )
+    result = views.locate(args.same_phase, args.device, args.weights)
 
-    rows = {"CT frame": f"{result.signs['ct_frame']:.0f}"} if "ct_frame" in result.signs else {}
-    if "us_frame" in result.signs:
-        result.signs["us_frame"] = numbers[int(result.signs["us_frame"])]
-        rows["US frame"] = str(result.signs["us_frame"])
+    rows = {
+        f"{name.upper()} frame": f"{n:.0f}"
+        for name in ("ct", "us")
+        if (n := result.signs.get(f"{name}_frame")) is not None
+    }
     accepted = result.trusted or args.force
     if args.output and accepted:
         result.save(args.output)

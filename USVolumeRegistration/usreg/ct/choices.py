@@ -15,7 +15,6 @@ from usreg.files.choices import Choice
 from usreg.result import Registration
 from usreg.scan.inputs import as_matrix
 from usreg.volume import Volume
-from usreg.weights import identify
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,6 @@ class Views:
         views = cls([loop.frames[n] for n in numbers], numbers, us.typed("us"), read_sequence(ct), points, start, phase)
         if views.is_slice and (esophagus or initial or phase is not None or len(views.ct.frames) > 1):
             raise InputError(f"{ct}: a 2D CT must be one slice, with no esophagus, initial placement or phase")
-        if views.is_slice and len(numbers) > 1:
-            raise InputError(f"{us.path}: a CT slice takes one ultrasound image; choose its frame")
         return views
 
     @property
@@ -51,7 +48,7 @@ class Views:
         """`weights` serve only a CT slice. In the result, "us_frame" counts the frames of the file."""
         if self.is_slice:
             result = register_slice(
-                self.us[0],
+                self.us,
                 self.ct.frames[0],
                 same_phase=same_phase,
                 device=device,
@@ -69,15 +66,7 @@ class Views:
             )
         if "us_frame" in result.signs:
             result = replace(result, signs=result.signs | {"us_frame": self.numbers[int(result.signs["us_frame"])]})
-        return result.made_with(
-            identify(weights) if weights else None,
-            esophagus=self.esophagus is not None,
-            initial=self.initial,
-            phase=self.phase,
-            same_phase=same_phase,
-            device=device,
-            **self.typed,
-        )
+        return result.made_with(**self.typed)
 
     def shown(self, result: Registration) -> tuple[Volume, Volume]:
         """The ultrasound frame and the CT frame that `result` rests on."""

@@ -52,6 +52,7 @@ def locate(
     """
     if esophagus is None and initial is None:
         raise InputError("locate needs points on the esophagus, or a rough first placement")
+    options = {"esophagus": esophagus is not None, "phase": phase, "same_phase": same_phase, "device": device}
     echoes = as_echo_frames(us)
     ct = as_sequence(ct, "ct")
     frames = as_ct_frames(ct, 0 if phase is None and len(echoes) > 1 else phase)
@@ -90,7 +91,8 @@ def locate(
     found, where = run_on(device, job)
     away = np.linalg.norm(anchors - found.probe_to_ct[:3, 3], axis=1).min()
     evidence = found.evidence.adding(Region(float(max(away - radius - SLACK_MM, 0))))
-    return attempts.report(probe, found._replace(evidence=evidence), started, where)
+    result = attempts.report(probe, found._replace(evidence=evidence), started, where)
+    return result.made_with(None, initial=guess, **options)
 
 
 def _check_inside(anchors: np.ndarray, radius: float, ct: Volume, what: str) -> None:

@@ -23,6 +23,7 @@ from usreg.scan.inputs import SequenceSource, VolumeSource, as_frames
 from usreg.trust.ct import SLICE_BARS
 from usreg.trust.volumes import OtherMethod
 from usreg.volume import Volume
+from usreg.weights import identify
 
 PARALLEL_DEG = 1.0
 
@@ -66,7 +67,8 @@ def register_slice(
         return found._replace(probe_to_ct=pose, evidence=found.evidence.adding(OtherMethod(float(gap))))
 
     found, where = run_on(device, job)
-    return attempts.report(probe, found, started, where)
+    result = attempts.report(probe, found, started, where)
+    return result.made_with(None if weights is None else identify(weights), same_phase=same_phase, device=device)
 
 
 def on_slice(probe: Probe, ct: Volume) -> np.ndarray:
