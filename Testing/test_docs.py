@@ -14,7 +14,7 @@ from Testing.engine.loops import heartbeat, write_loop
 from Testing.engine.samples import dicom, rigid, save
 from Testing.examples import PAGES, ROOT, blocks, commands
 from usreg.align.weights import SHIPPED
-from usreg.cli import main
+from usreg.cli import main, train
 from usreg.files import write_volume
 from usreg.papers import dahman
 from usreg.simulation import Heart, Scanner
@@ -51,6 +51,8 @@ RUN_HERE = [page for page in PAGES if "slicer" not in page and page != "docs/liv
 def test_the_examples_run(page, named_files, monkeypatch):
     monkeypatch.chdir(named_files)
     for words in commands(page, "usreg"):
+        if words[0] in train.COMMANDS:
+            continue
         untrained = "runs/slices/weights.safetensors" in words
         assert main(words) == (3 if untrained else 0), words
     exec("\n".join(blocks(page, "python")), {"usreg": usreg})
@@ -66,7 +68,11 @@ def test_the_commands_that_take_minutes_are_understood(page, monkeypatch):
         raise StopIteration
 
     monkeypatch.setattr(argparse.ArgumentParser, "parse_args", parse_and_stop)
-    for module, *words in commands(page, r"(?:\w+=\w+ )?(?:python|torchrun .*?) -m"):
+    started = commands(page, r"(?:\w+=\w+ )?(?:python|torchrun .*?) -m")
+    for module, *words in started + [
+        ["usreg", *words] for words in commands(page, "usreg") if words[0] in train.COMMANDS
+    ]:
+        module = "training" if module == "usreg" and words[0] in train.COMMANDS else module
         monkeypatch.setattr(sys, "argv", [module, *words])
         with pytest.raises(StopIteration):
             runpy.run_module(module, run_name="__main__")

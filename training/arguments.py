@@ -8,9 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from training.presets import NETWORKS, PRESETS, Preset
 from usreg.errors import InputError
 from usreg.options import DEVICES
+
+from .presets import NETWORKS, PRESETS, Preset
 
 
 def number(kind: type, low: float, high: float = math.inf) -> Callable[[str], Any]:

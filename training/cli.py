@@ -3,18 +3,19 @@
 import argparse
 import sys
 
-from training.arguments import add_data_options, add_device_option, add_preset_options, add_training_options, number
-from training.experiments.arms import EXPERIMENTS
-from training.experiments.commands import cost_command, experiment_command
-from training.runs import prepare_command, train_command
 from usreg.cli.report import BAD_INPUT, INTERRUPTED, print_error
 from usreg.errors import InputError
 
+from .arguments import add_data_options, add_device_option, add_preset_options, add_training_options, number
+from .experiments.arms import EXPERIMENTS
+from .experiments.commands import cost_command, experiment_command
+from .runs import prepare_command, train_command
 
-def main(argv: list[str] | None = None) -> int:
+
+def main(argv: list[str] | None = None, prog: str = "python -m training") -> int:
     """Run one command, and return its exit status."""
     try:
-        args = _parser().parse_args(argv)
+        args = _parser(prog).parse_args(argv)
         args.run(args)
     except SystemExit as stop:  # argparse has printed the help, or the usage error
         return int(stop.code or 0)
@@ -27,8 +28,8 @@ def main(argv: list[str] | None = None) -> int:
     return 0
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="python -m training", description=__doc__)
+def _parser(prog: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=prog, description=__doc__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     train = commands.add_parser("train", help="train a network, and write weights.safetensors")

@@ -2,17 +2,25 @@
 
 import hashlib
 import random
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 from tqdm import tqdm
 
-from training.storage import load, save
 from usreg import __version__
-from usreg.errors import InputError
+from usreg.errors import OUT_OF_MEMORY, InputError
+from usreg.scan.inputs import as_ultrasound
+from usreg.volume import Volume
+
+from .storage import load, save
 
 T = TypeVar("T")
+ESOPHAGUS = "esophagus.mrk.json"
+"""Beside a CT, for the slice network."""
+_MOST_LABELS = 16
 
 
 class Patient(NamedTuple):
@@ -51,10 +59,11 @@ def load_patients(
     if data is not None:
         index = {}
         for name, paths in tqdm(find_recordings(data, files).items(), "preprocessing", disable=None, leave=False):
-            index[name] = [_fingerprint(path, data) for path in paths]
-            for path, key in zip(paths, index[name], strict=True):
-                if not (folder / f"{key}.pt").exists():
-                    save(folder / f"{key}.pt", preprocessing.run(path))
+            keys = {path: _fingerprint(path, data) for path in paths}
+            if usable := [k for p, k in keys.items() if _prepare(p, folder / f"{k}.pt", preprocessing, bool(files))]:
+                index[name] = usable
+        if not index:
+            raise InputError(f"{data}: every file was skipped, so there is nothing to train on")
         save(folder / "patients.pt", index)
     elif not (folder / "patients.pt").exists():
         raise InputError(f"{cache}: nothing is prepared there for these settings; give --data too")
@@ -62,6 +71,14 @@ def load_patients(
         Patient(name, [load(folder / f"{key}.pt") for key in keys], digest(keys))
         for name, keys in load(folder / "patients.pt").items()
     ]
+
+
+def as_recording(frame: Volume) -> Volume:
+    """As `as_ultrasound`. A mask or a label map often lies beside the recordings, and must not be learned from."""
+    volume = as_ultrasound(frame, "recording")
+    if len(np.unique(volume.voxels[::2, ::2, ::2])) <= _MOST_LABELS:
+        raise InputError(f"{volume.name}: it has so few grey levels that it looks like a mask or a segmentation")
+    return volume
 
 
 def split(patients: Sequence[T], share: float, seed: int) -> tuple[list[T], list[T]]:
@@ -83,6 +100,24 @@ def digest(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
 
+def _prepare(path: Path, cached: Path, preprocessing: Preprocessing, needed: bool) -> bool:
+    """Whether the file is of use. A lack of memory is no fault of the file's, and ends the run."""
+    if not cached.exists():
+        try:
+            prepared = preprocessing.run(path)
+        except InputError as error:
+            if needed or OUT_OF_MEMORY in str(error):
+                raise
+            _skip(path, str(error).removeprefix(f"{path}: "))
+            return False
+        save(cached, prepared)
+    return True
+
+
+def _skip(path: Path, cause: str) -> None:
+    tqdm.write(f"Skipped {path}: {cause}", sys.stderr)
+
+
 def _shuffled(patients: Sequence[T], seed: int) -> list[T]:
     return random.Random(seed).sample(patients, len(patients))
 
@@ -100,14 +135,18 @@ def _recordings_in(folder: Path) -> list[Path]:
 
     from usreg.files.formats import IMAGE_READERS, extension
 
-    found, dicom = [], []
+    found, dicom, others = list[Path](), list[Path](), list[Path]()
     for path in _visible(folder):
         if path.is_dir():
             found += _recordings_in(path)
         elif extension(path, IMAGE_READERS):
             found.append(path)
-        elif path.is_file() and path.name.upper() != "DICOMDIR" and is_dicom(path):
-            dicom.append(path)
+        elif path.name.upper() != "DICOMDIR" and path.name != ESOPHAGUS:
+            (dicom if path.is_file() and is_dicom(path) else others).append(path)
+    headers = tuple(path.stem for path in found if extension(path, (".mhd", ".nhdr")))
+    for path in others:
+        if not path.name.startswith(headers):  # or it holds a header's voxels
+            _skip(path, "it is not NRRD, NIfTI, MetaImage or DICOM")
     return sorted(found + ([folder] if len(dicom) > 1 and _is_one_series(folder) else dicom))
 
 

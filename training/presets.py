@@ -8,7 +8,7 @@ Both lists of patients are empty where the simulator is the only source.
 
 from dataclasses import dataclass
 
-from training.trainer import Settings
+from .trainer import Settings
 
 
 @dataclass(frozen=True)
@@ -19,9 +19,9 @@ class Preset:
 
 
 NETWORKS = {
-    "descriptor": "training.descriptor.recipe",
-    "thesis": "training.thesis.recipe",
-    "slices": "training.slices.recipe",
+    "descriptor": ".descriptor.recipe",
+    "thesis": ".thesis.recipe",
+    "slices": ".slices.recipe",
 }
 
 _BRAINS = tuple(f"brain-us/resect-{n:02}.nii.gz" for n in range(1, 7))

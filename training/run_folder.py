@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from training.storage import load, save, write_bytes
 from usreg.errors import InputError
+
+from .storage import load, save, write_bytes
 
 WEIGHTS = "weights.safetensors"
 

@@ -9,13 +9,14 @@ from pathlib import Path
 from accelerate import Accelerator
 from accelerate.utils import set_seed
 
-from training.arguments import chosen_preset
-from training.patients import Patient, digest, load_patients, split
-from training.presets import NETWORKS, Preset
-from training.run_folder import WEIGHTS
-from training.storage import write_bytes
-from training.trainer import Settings, Task, make_accelerator, train
 from usreg.errors import InputError
+
+from .arguments import chosen_preset
+from .patients import Patient, digest, load_patients, split
+from .presets import NETWORKS, Preset
+from .run_folder import WEIGHTS
+from .storage import write_bytes
+from .trainer import Settings, Task, make_accelerator, train
 
 
 def prepare_command(args: argparse.Namespace) -> None:
@@ -41,10 +42,11 @@ def train_command(args: argparse.Namespace) -> None:
     )
     train_on(preset.settings, training, held_out, accelerator, args.out)
     accelerator.print(f"Weights: {args.out / WEIGHTS}")
+    accelerator.end_training()
 
 
 def patients_for(preset: Preset, data: Path | None, cache: Path) -> list[Patient]:
-    preprocessing = import_module(NETWORKS[preset.settings.network]).preprocessing(preset.settings)
+    preprocessing = import_module(NETWORKS[preset.settings.network], __package__).preprocessing(preset.settings)
     return load_patients(data, cache, preprocessing, preset.files)
 
 
@@ -54,7 +56,9 @@ def train_on(
     sides = {"training": training, "held_out": held_out}
     settings = replace(settings, data=digest([[patient.fingerprint for patient in side] for side in sides.values()]))
     set_seed(settings.seed)
-    task = import_module(NETWORKS[settings.network]).make_task(settings, training, held_out, accelerator.device)
+    task = import_module(NETWORKS[settings.network], __package__).make_task(
+        settings, training, held_out, accelerator.device
+    )
     train(task, settings, accelerator, out)
     if accelerator.is_main_process:
         names = {side: sorted(patient.name for patient in patients) for side, patients in sides.items()}

@@ -12,9 +12,10 @@ from accelerate.utils import AutocastKwargs, GradScalerKwargs, broadcast_object_
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from training.run_folder import RunFolder
 from usreg.compute.backend import CPU, cuda_fault, fast_dtype
 from usreg.errors import InputError
+
+from .run_folder import RunFolder
 
 CHECKPOINT_SECONDS = 60.0
 LOG_STEPS = 50
@@ -143,5 +144,6 @@ def train(task: Task, settings: Settings, accelerator: Accelerator, out: Path) -
                 states = {name: part.state_dict() for name, part in parts.items()}
                 folder.save({"step": step, "history": history, **states}, task.weights_file())
             last_saved = time.monotonic()
-    accelerator.end_training()
+    for tracker in accelerator.trackers:  # not `end_training`, which would part the processes before the next fold
+        tracker.finish()
     return history

@@ -39,7 +39,10 @@ class Line(Task):
 
 
 def run(task, out, settings=SETTINGS):
-    return train(task, settings, make_accelerator("cpu", settings.mixed_precision, out), out)
+    accelerator = make_accelerator("cpu", settings.mixed_precision, out)
+    history = train(task, settings, accelerator, out)
+    accelerator.end_training()
+    return history
 
 
 if __name__ == "__main__":

@@ -5,18 +5,19 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from training.descriptor.scenes import Source, make_scenes
-from training.descriptor.task import DescriptorTask
-from training.patients import Patient, Preprocessing, digest
-from training.trainer import Settings, Task
 from usreg.align import weights
 from usreg.align.network import DescriptorNetwork
 from usreg.compute.backend import CPU, to_floats
 from usreg.compute.grids import blur
 from usreg.scan import working_grid
-from usreg.scan.inputs import as_ultrasound, spread_evenly
+from usreg.scan.inputs import spread_evenly
 from usreg.scan.sector import survey
 from usreg.volume import Volume
+
+from ..patients import Patient, Preprocessing, as_recording, digest
+from ..trainer import Settings, Task
+from .scenes import Source, make_scenes
+from .task import DescriptorTask
 
 SECTOR_VOXELS = 90_000
 FRAMES = 6
@@ -54,7 +55,7 @@ def _sources(patients: list[Patient]) -> list[Source]:
 
 
 def _ultrasound(frame: Volume) -> tuple[Tensor, float, bool]:
-    volume = as_ultrasound(frame, "recording")
+    volume = as_recording(frame)
     found = survey(volume)
     layout = working_grid.plan([volume], [found], SECTOR_VOXELS)
     grey, coverage = working_grid.Scan(volume, found).grid(layout, CPU)

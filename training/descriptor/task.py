@@ -8,10 +8,6 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.nn.utils import fuse_conv_bn_eval
 
-from training.descriptor.optimiser import Muon
-from training.descriptor.scenes import Scenes
-from training.descriptor.views import draw_views
-from training.trainer import Settings, Task
 from usreg.align.matching import CELL, TEMPERATURE, match
 from usreg.align.network import WIDEST_SIGMA, DescriptorNetwork, Layer, network_input
 from usreg.align.pipeline import QUICK, RADIUS, TOLERANCE, Describer, cells_inside
@@ -20,6 +16,11 @@ from usreg.align.weights import serialise
 from usreg.compute import rigid
 from usreg.compute.backend import fast_dtype
 from usreg.compute.grids import lattice, pick, sample
+
+from ..trainer import Settings, Task
+from .optimiser import Muon
+from .scenes import Scenes
+from .views import draw_views
 
 QUERIES = 160
 KEYS = 3072

@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate, normalize, pad
 
-from training.descriptor.scenes import Scenes
 from usreg.compute import rigid
 from usreg.compute.grids import blur, lattice, sample
 from usreg.scan.working_grid import RMS_GREY
+
+from .scenes import Scenes
 
 SIDE = 36
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from training.trainer import Settings
+from ..trainer import Settings
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,12 @@ from tempfile import TemporaryDirectory
 import torch
 from accelerate import Accelerator
 
-from training.experiments.report import markdown
-from training.thesis.loss import dissimilarity
-from training.thesis.recipe import patch_size
-from training.trainer import Settings, make_accelerator
 from usreg.papers.thesis.network import AffineNetwork
+
+from ..thesis.loss import dissimilarity
+from ..thesis.recipe import patch_size
+from ..trainer import Settings, make_accelerator
+from .report import markdown
 
 LONGEST_TIMING_S = 3.0
 
@@ -41,7 +42,8 @@ def _jobs(settings: Settings, accelerator: Accelerator) -> tuple[Callable[[], No
     """A training step and an inference. One step is taken first, so that the optimiser's state exists."""
     side = patch_size(settings).side
     network = AffineNetwork(side, settings.options["checkpointing"]).to(accelerator.device)
-    network, optimiser = accelerator.prepare(network, torch.optim.Adam(network.parameters(), fused=True))
+    network = accelerator.prepare_model(network, evaluation_mode=True)  # so that it waits for no other process
+    optimiser = accelerator.prepare_optimizer(torch.optim.Adam(network.parameters(), fused=True))
     pairs = torch.rand(settings.batch, 3, side, side, side, device=accelerator.device)
 
     def step() -> None:

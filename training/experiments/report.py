@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
-from training.experiments.scores import METHODS, Score
+from .scores import METHODS, Score
 
 Groups = dict[str, list[Score]]
 LABELS = {"nothing": "doing nothing", "thesis": "thesis's method", "default": "default method"}

@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from training.patients import Patient
-from training.thesis.loss import ncc
-from training.thesis.recordings import Case, known_cases, on_grid_of, recorded_cases, recordings_of
-from training.thesis.task import ThesisTask
 from usreg import register
 from usreg.errors import InputError
 from usreg.papers.thesis.alignment import align
 from usreg.simulation import mean_error_mm
+
+from ..patients import Patient
+from ..thesis.loss import ncc
+from ..thesis.recordings import Case, known_cases, on_grid_of, recorded_cases, recordings_of
+from ..thesis.task import ThesisTask
 
 METHODS = ("nothing", "thesis", "default")
 

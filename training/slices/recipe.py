@@ -8,10 +8,6 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from training.patients import Patient, Preprocessing, digest
-from training.slices.marks import public_marks
-from training.slices.task import Pairs, SliceTask
-from training.trainer import Settings, Task
 from usreg.ct.inputs import as_ct
 from usreg.ct.points import read_points
 from usreg.ct.probe import find_probe
@@ -21,6 +17,11 @@ from usreg.papers import dahman
 from usreg.simulation import Heart, Scanner
 from usreg.simulation.chest import Chest
 from usreg.simulation.ct_anatomy import Look
+
+from ..patients import ESOPHAGUS, Patient, Preprocessing, digest
+from ..trainer import Settings, Task
+from .marks import public_marks
+from .task import Pairs, SliceTask
 
 IMAGENET = "timm/resnet18.a1_in1k"
 HELD_OUT = 0.1
@@ -32,7 +33,7 @@ def preprocessing(settings: Settings) -> Preprocessing:
         raise InputError("the slice network needs a side that is a multiple of 32, and a batch of 2 or more")
 
     def run(path: Path) -> dict[str, Any]:
-        curve = path.with_name("esophagus.mrk.json")
+        curve = path.with_name(ESOPHAGUS)
         marks = (read_points(curve), None) if curve.exists() else public_marks(path.name.split(".")[0])
         if marks is None:
             raise InputError(f"{path}: there is no {curve.name} beside it")

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from training.trainer import Settings, Task
 from usreg.papers import dahman
+
+from ..trainer import Settings, Task
 
 LANDMARKS = ((-12, 30), (12, 30), (-25, 55), (0, 55), (25, 55), (-35, 75), (0, 80), (35, 75))
 """Eight points of the ultrasound image: mm across the beam, and mm from the apex along it."""

@@ -6,11 +6,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from training.patients import Patient, Preprocessing, digest, split
-from training.thesis.recordings import PHASES, Case, Example, frame_at, known_cases, recorded_cases, recordings_of
-from training.thesis.simulated import simulated_frames
-from training.thesis.task import ThesisTask
-from training.trainer import Settings, Task
 from usreg.compute.backend import CPU
 from usreg.errors import InputError
 from usreg.options import FILTERS
@@ -18,8 +13,13 @@ from usreg.papers.thesis import weights
 from usreg.papers.thesis.network import DENSE_LAYERS, AffineNetwork
 from usreg.papers.thesis.patches import LEAST_VOXELS, place_patches
 from usreg.papers.thesis.scans import PatchSize, filter_volume
-from usreg.scan.inputs import as_ultrasound
 from usreg.volume import Volume
+
+from ..patients import Patient, Preprocessing, as_recording, digest, split
+from ..trainer import Settings, Task
+from .recordings import PHASES, Case, Example, frame_at, known_cases, recorded_cases, recordings_of
+from .simulated import simulated_frames
+from .task import ThesisTask
 
 VOLUME_SIDES = (80, 256)
 """The least and the most voxels across a simulated volume."""
@@ -50,7 +50,7 @@ def preprocessing(settings: Settings) -> Preprocessing:
     def run(path: Path) -> dict[str, Any]:
         from usreg.files import read_sequence
 
-        volume = as_ultrasound(frame_at(read_sequence(path).frames, phase), "recording")
+        volume = as_recording(frame_at(read_sequence(path).frames, phase))
         return _stored(volume, None, filter_for(settings, path.parent.name), size, CPU)
 
     return Preprocessing(f"thesis-{size.side}{'-fitted' * size.fitted}-{settings.options['filter']}-{phase}", run)

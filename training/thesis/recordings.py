@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from training.patients import Patient
 from usreg.compute import rigid
 from usreg.compute.backend import CPU, to_array, to_floats, to_tensor
 from usreg.compute.grids import lattice, sample
@@ -15,6 +14,8 @@ from usreg.papers.thesis.scans import Filtered, PatchSize, filter_volume
 from usreg.scan.sector import fill_sector, survey
 from usreg.simulation.poses import direction, motion
 from usreg.volume import Volume
+
+from ..patients import Patient
 
 PHASES = {"end-diastole": 0.0, "end-systole": 0.38}
 """With their place in a simulated beat."""

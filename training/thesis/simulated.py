@@ -6,10 +6,11 @@ from functools import lru_cache
 import numpy as np
 import torch
 
-from training.thesis.recordings import PHASES
 from usreg.simulation import Heart, Scanner
 from usreg.simulation.poses import behind_left_atrium, probe_move
 from usreg.volume import Volume
+
+from .recordings import PHASES
 
 RECORDINGS = 3
 DEGREES = (2.0, 8.0)

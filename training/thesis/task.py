@@ -4,9 +4,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from training.thesis.loss import dissimilarity, penalty
-from training.thesis.recordings import Case
-from training.trainer import Settings, Task
 from usreg.papers.thesis import weights
 from usreg.papers.thesis.alignment import align
 from usreg.papers.thesis.network import AffineNetwork
@@ -14,6 +11,10 @@ from usreg.papers.thesis.patches import cut, place_patches
 from usreg.papers.thesis.scans import PatchSize
 from usreg.simulation import mean_error_mm
 from usreg.simulation.poses import direction, motion
+
+from ..trainer import Settings, Task
+from .loss import dissimilarity, penalty
+from .recordings import Case
 
 EPOCHS = 60
 EPOCHS_AT_ONE_RATE = 25

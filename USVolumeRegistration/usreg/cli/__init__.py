@@ -8,7 +8,7 @@ import argparse
 import sys
 
 from usreg import __version__
-from usreg.cli import batch, demo, live, locate, register, replay, simulate, track
+from usreg.cli import batch, demo, live, locate, register, replay, simulate, track, train
 from usreg.cli.report import BAD_INPUT, INTERRUPTED, native_stderr_muted, print_error
 from usreg.errors import OUT_OF_MEMORY, InputError, is_out_of_memory
 
@@ -27,6 +27,9 @@ _STATUSES = "exit status: 0 trusted, 2 bad input, bad usage or too little memory
 
 def main(argv: list[str] | None = None) -> int:
     """Run one command, and return its exit status."""
+    argv = sys.argv[1:] if argv is None else argv
+    if argv and argv[0] in train.COMMANDS:
+        return train.run(argv)
     try:
         args = _parser().parse_args(argv)
     except SystemExit as stop:  # argparse has printed the help, or the usage error
@@ -59,4 +62,6 @@ def _parser() -> argparse.ArgumentParser:
         module.add_arguments(
             commands.add_parser(name, help=module.__doc__, description=module.__doc__, epilog=_STATUSES)
         )
+    for name, summary in train.COMMANDS.items():
+        commands.add_parser(name, help=summary)
     return parser
