@@ -8,7 +8,7 @@ def sample(kind, error_mm, **changes):
     signs = dict.fromkeys(("overlap", "similarity", "score", "phase_change", "comeback", "worst_frame"), 0.6)
     signs |= dict.fromkeys(("similarity_before", "near_rival", "far_rival"), 0.2)
     signs |= dict.fromkeys(("scatter", "stretch", "deformation_gain", "bending_gain"), 0.03)
-    signs |= dict.fromkeys(("scale", "deformation_mm", "wander_mm", "drift_mm"), 1.0)
+    signs |= dict.fromkeys(("scale", "deformation_mm", "wander_mm", "drift_mm", "phase_spread_mm"), 1.0)
     return Sample(kind, False, error_mm, signs | changes)
 
 

@@ -120,6 +120,12 @@ def test_a_drift_is_told_from_the_swing_of_the_beat():
     assert beat.drift_mm(times, swing + np.outer(times, [6, 8, 0]), misfits) == pytest.approx(10, abs=0.2)
 
 
+def test_only_a_frame_that_fits_as_well_at_another_pose_spreads_the_result():
+    places = np.array([[0.0, 0], [6, 0]])
+    assert beat.spread_mm(places, np.array([0.5, 0.5])) == pytest.approx(6 / 2**0.5)
+    assert beat.spread_mm(places, np.array([0.5, 0.3])) < 0.1
+
+
 def test_a_ct_that_is_nan_over_the_heart_does_not_cover_it(chest, volume_view):
     voxels = chest.ct.voxels.astype(np.float32)
     voxels[len(voxels) // 3 :] = np.nan

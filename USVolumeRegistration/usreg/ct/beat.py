@@ -6,6 +6,7 @@ from torch import Tensor
 
 from usreg.compute.backend import to_array
 from usreg.ct.series import Series
+from usreg.ct.signs import AS_GOOD
 from usreg.ct.steps import refine
 from usreg.trust.ct import Beat, Stillness
 from usreg.trust.evidence import Finding
@@ -35,8 +36,18 @@ def findings(series: Series, best: int, pose: Tensor, typical: Tensor) -> list[F
     images = torch.nn.functional.normalize(images, dim=1)
     alike = to_array(images @ images.T)[np.ix_(shown, shown)]
     turns = 2 if closes(alike) else 1
-    beat = Beat(largest_change(alike), comeback(np.tile(to_array(torch.cat(scores))[shown], turns)))
-    return [beat, _stillness(series, shown.tolist(), best, pose, typical)] if series.is_loop else [beat]
+    fit_over_time = np.tile(to_array(torch.cat(scores))[shown], turns)
+    places, peaks = _follow(series, shown.tolist(), best, pose, typical)
+    beat = Beat(largest_change(alike), comeback(fit_over_time), spread_mm(places, peaks))
+    if not series.is_loop:
+        return [beat]
+    shares = peaks / np.maximum(peaks.max(), 0.05)
+    stillness = Stillness(
+        wander_mm=float(np.linalg.norm(places, axis=1).mean()),
+        drift_mm=drift_mm(shown / (len(series) - 1), places, 1 - shares),
+        worst_frame=float(shares.min()),
+    )
+    return [beat, stillness]
 
 
 def largest_change(alike: np.ndarray) -> float:
@@ -62,8 +73,16 @@ def comeback(scores: np.ndarray) -> float:
     return float(np.minimum(rise, fall) / np.maximum(scores.max(), 0.05))
 
 
-def _stillness(series: Series, shown: list[int], best: int, pose: Tensor, typical: Tensor) -> Stillness:
-    """Follows the pose from the best frame to both ends of the loop."""
+def spread_mm(places: np.ndarray, scores: np.ndarray) -> float:
+    """The RMS length of (n, m) places, of which each counts as far as its frame could be the right one."""
+    likely = np.exp((scores - scores.max()) / AS_GOOD)
+    return float(np.sqrt(likely @ np.square(places).sum(1) / likely.sum()))
+
+
+def _follow(
+    series: Series, shown: list[int], best: int, pose: Tensor, typical: Tensor
+) -> tuple[np.ndarray, np.ndarray]:
+    """Follows the pose from the best frame to both ends: each frame's own, as in `Ruler.places`, and its score."""
     poses, scores, middle = {}, {}, shown.index(best)
     for run in (shown[middle:], shown[:middle][::-1]):
         latest = pose[None]
@@ -71,13 +90,7 @@ def _stillness(series: Series, shown: list[int], best: int, pose: Tensor, typica
             latest, fits = refine(series.scene(index).finest, typical, latest, FOLLOW_STEPS)
             poses[index], scores[index] = latest, fits[-1].score
     places = to_array(series.scene(best).ruler.places(torch.cat([poses[index] for index in shown]), pose))
-    shares = to_array(torch.cat([scores[index] for index in shown]))
-    shares = shares / np.maximum(shares.max(), 0.05)
-    return Stillness(
-        wander_mm=float(np.linalg.norm(places, axis=1).mean()),
-        drift_mm=drift_mm(np.array(shown) / (len(series) - 1), places, 1 - shares),
-        worst_frame=float(shares.min()),
-    )
+    return places, to_array(torch.cat([scores[index] for index in shown]))
 
 
 def drift_mm(times: np.ndarray, places: np.ndarray, misfits: np.ndarray) -> float:

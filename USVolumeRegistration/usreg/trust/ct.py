@@ -10,8 +10,8 @@ LIMIT_MM = 5.0
 """The largest error that counts as right."""
 SURE_GAIN = 0.15
 """A deformation that improves the score by this share counts in full. A lesser gain is partly a fit to noise."""
-DEFORMATION_MARGIN = 1.3
-"""Its few steps find only a part of a deformation."""
+MARGIN = 1.3
+"""A few steps find only a part of a deformation, or of the way to another frame's pose."""
 MOST_SCALE, MOST_STRETCH = 0.06, 0.07
 """About twice what the speed of sound varies by between tissues."""
 
@@ -113,7 +113,7 @@ class Deformation(Finding):
         return self.stretch * self.support
 
     def widen(self, error_mm: float) -> float:
-        return hypot(error_mm, DEFORMATION_MARGIN * self.deformation_mm * self.support)
+        return hypot(error_mm, MARGIN * self.deformation_mm * self.support)
 
 
 @dataclass(frozen=True)
@@ -124,6 +124,11 @@ class Beat(Finding):
     """How much the two least alike differ, 0 to about 1."""
     comeback: float
     """The share by which their fit at the pose both rises and falls."""
+    phase_spread_mm: float
+    """How far from the result lie the poses of the frames that fit about as well."""
+
+    def widen(self, error_mm: float) -> float:
+        return max(error_mm, MARGIN * self.phase_spread_mm)
 
 
 @dataclass(frozen=True)
