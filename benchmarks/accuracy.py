@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import time
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ import usreg
 from benchmarks.impossible import KINDS, make_impossible
 from benchmarks.lifelike import CONDITIONS, make_lifelike
 from benchmarks.pairs import SOURCES, TIERS, limit_mm, make_pair
+from benchmarks.speed.clock import SETTLE_S
 from usreg.simulation import Pair
 
 VARIANTS: dict[str, dict[str, Any]] = {
@@ -101,6 +103,7 @@ def main() -> None:
     for source, tier, seed in tqdm(draws, disable=None):
         pair = draw(source, tier, seed, args.size)
         for method in args.methods:
+            time.sleep(SETTLE_S if set(args.methods) & set(PEERS) else 0)  # the last method's threads still spin
             trials.append(trial := attempt(source, tier, method, pair))
             if method in VARIANTS and trial.trusted and not trial.right:
                 tqdm.write(f"wrong but trusted: {method}, {source}, {tier}, seed {seed}, {trial.error_mm:.1f} mm")

@@ -24,6 +24,8 @@ from usreg.trust import rules, volumes
 from usreg.trust.volumes import VolumeFit
 
 SEEDS = range(-12, 0)
+MORE_SEEDS, MORE_TIERS = range(-42, -12), ("faint", "nudged", "rest", "apart")
+"""The tiers in which the verdict is hardest get more pairs."""
 SOURCES = (("simulated", 0), ("simulated", -5000), ("echo", 0), ("brain-seen", 0))
 """With what is added to their seeds. The source `brain` is kept unseen."""
 COVERAGE = 0.94
@@ -43,10 +45,11 @@ class Sample(NamedTuple):
 
 
 def pairs() -> Iterator[tuple[str, Pair]]:
-    for seed in SEEDS:
+    for seed in (*SEEDS, *MORE_SEEDS):
+        tiers = (*TIERS, *CONDITIONS, *KINDS) if seed in SEEDS else MORE_TIERS
         for source, offset in SOURCES:
             size = int(generator("calibrate", source, seed + offset).choice((56, 72, 96)))
-            yield from ((tier, draw(source, tier, seed + offset, size)) for tier in (*TIERS, *CONDITIONS, *KINDS))
+            yield from ((tier, draw(source, tier, seed + offset, size)) for tier in tiers)
 
 
 @torch.inference_mode()

@@ -3,7 +3,7 @@
 import time
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -14,6 +14,7 @@ import torch
 import usreg
 from benchmarks import ct_locate, ct_slices
 from benchmarks.ct_chests import chests
+from benchmarks.lifelike import make_lifelike
 from benchmarks.pairs import make_pair
 from benchmarks.peers import run_peer
 from benchmarks.speed.clock import SETTLE_S, seconds, typical
@@ -31,9 +32,11 @@ def register(args: Namespace) -> None:
         _register(f"{size} voxels", [moved_pair(size, number) for number in range(13)], args)
     for tier in ("hard", "turned", "apart"):
         _register(f"224 voxels, {tier}", [make_pair("simulated", tier, SEED + n, 224) for n in range(10)], args)
+    for size in (96, 224):
+        _register(f"{size} voxels, all", [make_lifelike("simulated", "all", SEED + n, size) for n in range(10)], args)
 
 
-def _register(name: str, pairs: list[Pair], args: Namespace) -> None:
+def _register(name: str, pairs: Sequence[Pair], args: Namespace) -> None:
     rows = defaultdict(list)
     for pair in pairs:
         time.sleep(SETTLE_S)

@@ -13,7 +13,7 @@ from usreg.trust.volumes import Heartbeat, Loop, Mirror, OffPhase, OtherMethod, 
 FIT = VolumeFit(
     overlap=0.8, similarity=0.9, similarity_before=0.1, spacing_mm=2.0, detail=0.2, fitting_patches=60, misfit=0.3,
     scatter=0.05, last_step=0.02, disagreement=0.05, deformation=0.0, clarity=0.8, balance=0.6, breadth=2.2,
-    broad_pull=0.1, contradiction=0.0, split=0.0,
+    broad_pull=0.1, contradiction=0.0, changed=0.0, copied=0.0,
 )  # fmt: skip
 CT_FIT = CTFit(0.9, 0.7, 0.1, VOLUME_BARS, score=0.6, near_rival=0.3, far_rival=0.2, scatter=0.05)
 RIGID = Deformation(scale=1.0, stretch=0.02, deformation_mm=1.0, deformation_gain=0.02, bending_gain=0.02)
@@ -41,7 +41,7 @@ BROKEN = {
     "few-matches": volumes(Votes(2)),
     "little-overlap": volumes(overlap=0.1),
     "symmetric": volumes(balance=0.05),
-    "split": volumes(overlap=0.95, split=0.4),
+    "split": volumes(copied=0.3, changed=0.4),
     "ambiguous": volumes(Rivals(0.02)),
     "unsettled": volumes(disagreement=2),
     "clutter": volumes(overlap=0.99, breadth=0.4, broad_pull=0.2),

@@ -44,7 +44,7 @@ def band_measures(others: Image, pose: Tensor, scale: float = 1.0) -> dict[str, 
     return {
         "breadth": (broad[0] * broad[1]).sum() / (fine[0] * fine[1]).sum().clamp(min=1e-5 * voxels),
         "contradiction": used @ (differing > 0.4 * power).float() / regions,
-        "split": used @ ((differing > 0.04 * power) & (differing > 0.25 * shared)).float() / regions,
+        "changed": used @ ((differing > 0.04 * power) & (differing > 0.25 * shared)).float() / regions,
         "broad_pull": _pull(broad.mean(0), change, usual_change, core, points),
     }
 

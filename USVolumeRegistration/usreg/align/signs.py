@@ -57,6 +57,7 @@ def image_signs(
     return {
         "similarity": similarity(comparison).mean(),
         "fitting_patches": (share * (comparison.correlation * 4 - 2).clamp(0, 1)).sum() / valid[:, 0].numel(),
+        "copied": (share * (comparison.correlation > 0.99)).sum() / share.sum().clamp(min=1),
         "scatter": rms_travel(pulls),
         "last_step": rms_travel(pulls.sum(2, keepdim=True)),
         "misfit": ((sure * slip.square().sum(-1)).sum() / sure.sum().clamp(min=1e-3)).sqrt(),

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from usreg.trust.ct import MOST_SCALE, MOST_STRETCH, CTFit, Deformation, Phase, Region, Stillness, fit_of
 from usreg.trust.evidence import Evidence, Finding, Unusable
-from usreg.trust.volumes import NESTED, Heartbeat, Loop, Mirror, OffPhase, OtherMethod, Rivals, VolumeFit, Votes
+from usreg.trust.volumes import Heartbeat, Loop, Mirror, OffPhase, OtherMethod, Rivals, VolumeFit, Votes
 
 MOST_ERROR = 0.8
 """The largest expected error that is trusted, as a share of the largest error that counts as right."""
@@ -90,7 +90,7 @@ RULES = (
     Rule(
         VolumeFit,
         "split",
-        lambda fit, _: fit.overlap <= NESTED or fit.split <= 0.24,
+        lambda fit, _: fit.copied <= 0.1 or fit.changed <= 0.24,
         "One part of the volumes fits and another contradicts it. Mask out whatever does not move with the heart.",
     ),
     Rule(

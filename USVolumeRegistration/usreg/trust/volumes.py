@@ -48,7 +48,8 @@ class VolumeFit(Fit):
     breadth: float
     broad_pull: float
     contradiction: float
-    split: float
+    changed: float
+    copied: float
 
     @cached_property
     def terms(self) -> dict[str, float]:
