@@ -17,6 +17,7 @@ def test_a_procedure_with_a_jerk_and_lost_contact(procedure, heartbeat):
     for frame in procedure.frames(1.8):
         result = tracker.update(frame.volume)
         assert result.trusted == frame.in_contact, (frame.time, result.reason)
+        assert (tracker.state == "lost") != frame.in_contact
         if frame.in_contact:
             assert mean_error_mm(heartbeat[0], result.moving_to_fixed, frame.moving_to_fixed) < 2
             last_good = result.moving_to_fixed

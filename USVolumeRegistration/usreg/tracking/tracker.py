@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 from os import PathLike
+from typing import Literal
 
 import numpy as np
 import torch
@@ -33,6 +34,9 @@ class Tracker:
 
     `mask` limits the reference to a region. The other options are those of `usreg.register`.
     """
+
+    state: Literal["following", "learning", "lost"] = "lost"
+    """After the last update. While it is "learning" a heartbeat, a frame may be trusted or not."""
 
     def __init__(
         self,
@@ -72,6 +76,8 @@ class Tracker:
         seconds = time.perf_counter() - started
         result = Registration.of(self._held.copy(), estimate.evidence, scan.centre, seconds, where)
         result = result.made_with(self._made_with[0], **self._made_with[1])
+        waiting = result.reason_code == "waiting-for-phase"
+        self.state = "following" if result.trusted else "learning" if waiting else "lost"
         return result if result.trusted else replace(result, reason=f"{HELD} {result.reason}")
 
     def _locate(self, volume: Volume) -> tuple[Scan, Estimate, str]:
