@@ -12,9 +12,9 @@ from benchmarks import ct_locate
 from benchmarks.ct_chests import OtherScanner
 from training.slices.task import LANDMARKS
 from usreg.compute.backend import CPU, to_array, to_tensor
-from usreg.ct.probe import find_probe
 from usreg.ct.slices import on_slice
 from usreg.papers import dahman
+from usreg.scan.probe import find_probe
 from usreg.scan.resample import resample
 from usreg.scan.sector import fill_sector
 from usreg.simulation import Pair

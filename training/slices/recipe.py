@@ -10,10 +10,10 @@ from safetensors.torch import load_file
 
 from usreg.ct.inputs import as_ct
 from usreg.ct.points import read_points
-from usreg.ct.probe import find_probe
 from usreg.ct.slices import on_slice
 from usreg.errors import InputError
 from usreg.papers import dahman
+from usreg.scan.probe import find_probe
 from usreg.simulation import Heart, Scanner
 from usreg.simulation.chest import Chest
 from usreg.simulation.ct_anatomy import Look

@@ -6,9 +6,9 @@ import pytest
 
 from usreg import InputError, Volume
 from usreg.ct.esophagus import centre_line
-from usreg.ct.inputs import as_echo
 from usreg.ct.points import read_points, write_points
-from usreg.ct.probe import find_probe
+from usreg.scan.echoes import as_echo
+from usreg.scan.probe import find_probe
 
 
 def assert_probe_at_origin(volume):

@@ -9,12 +9,12 @@ from usreg.compute import rigid
 from usreg.compute.backend import CPU, to_floats
 from usreg.ct import cascade, echo_model, plans, search, signs
 from usreg.ct.fit import IN_PLANE, chain_rule
-from usreg.ct.inputs import as_echo
 from usreg.ct.neighbourhoods import Neighbourhoods, along, windows
-from usreg.ct.probe import find_probe
 from usreg.ct.reach import Reach
 from usreg.ct.series import Series
 from usreg.ct.steps import refine, solve_in_plane
+from usreg.scan.echoes import as_echo
+from usreg.scan.probe import find_probe
 from usreg.scan.regrid import Grid
 from usreg.trust.ct import VOLUME_BARS
 from usreg.trust.gate import judge

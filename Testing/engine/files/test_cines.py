@@ -5,8 +5,9 @@ from scipy import ndimage
 from Testing.engine.samples import dicom, save, speckle
 from Testing.engine.screens import LEFT, SEPIA, TOP, cine, on_screen, sector_of, tissue_region, with_new_noise
 from usreg import InputError, Volume, read_sequence, read_volume
-from usreg.ct.inputs import as_echo, as_echo_frames
-from usreg.ct.probe import find_probe
+from usreg.ct.inputs import as_echo_frames
+from usreg.scan.echoes import as_echo
+from usreg.scan.probe import find_probe
 from usreg.simulation import Heart, Scanner
 from usreg.simulation.planes import scan_plane
 

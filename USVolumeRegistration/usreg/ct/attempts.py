@@ -13,11 +13,11 @@ from usreg.compute.backend import to_floats
 from usreg.ct import beat, echo_model, signs
 from usreg.ct.cascade import Scene, best_first
 from usreg.ct.deformation import measure_deformation
-from usreg.ct.probe import Probe
 from usreg.ct.series import Series
 from usreg.ct.signs import Located
 from usreg.ct.steps import refine
 from usreg.result import Registration
+from usreg.scan.probe import Probe
 from usreg.trust.ct import Bars, Phase
 from usreg.trust.gate import judge
 

@@ -11,10 +11,10 @@ from usreg.ct import search
 from usreg.ct.fit import Level
 from usreg.ct.materials import Materials
 from usreg.ct.plans import Plan, Stage
-from usreg.ct.probe import Probe
 from usreg.ct.rays import Rays, coarser
 from usreg.ct.reach import Reach
 from usreg.ct.steps import refine
+from usreg.scan.probe import Probe
 
 BATCH_SAMPLES = 100_000
 """Samples refined at a time: more would not stay in a processor's cache."""

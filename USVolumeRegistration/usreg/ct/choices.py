@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from usreg.ct.inputs import as_ct_frames, as_echo_frames, as_plane
+from usreg.ct.inputs import as_ct_frames, as_echo_frames
 from usreg.ct.location import locate
 from usreg.ct.points import read_points
 from usreg.ct.slices import register_slice
@@ -13,6 +13,7 @@ from usreg.errors import InputError
 from usreg.files import Sequence, read_sequence
 from usreg.files.choices import Choice
 from usreg.result import Registration
+from usreg.scan.echoes import as_plane
 from usreg.scan.inputs import as_matrix
 from usreg.volume import Volume
 

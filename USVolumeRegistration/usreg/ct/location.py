@@ -15,12 +15,12 @@ from usreg.ct import attempts, plans, reach
 from usreg.ct.cascade import Scene
 from usreg.ct.esophagus import centre_line
 from usreg.ct.inputs import as_ct_frames, as_echo_frames, phase_gaps
-from usreg.ct.probe import find_probe
 from usreg.ct.series import Series
 from usreg.ct.signs import Located
 from usreg.errors import InputError
 from usreg.result import Registration
 from usreg.scan.inputs import MatrixSource, SequenceSource, as_matrix, as_sequence
+from usreg.scan.probe import find_probe
 from usreg.trust.ct import IMAGE_BARS, VOLUME_BARS, Region
 from usreg.volume import Volume
 

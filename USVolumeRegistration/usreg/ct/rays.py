@@ -8,7 +8,7 @@ from torch import Tensor
 
 from usreg.compute.backend import to_floats
 from usreg.compute.grids import gaussian_rows
-from usreg.ct.probe import Probe, ray_directions
+from usreg.scan.probe import Probe, ray_directions
 from usreg.scan.regrid import Grid, regrid
 from usreg.volume import Volume
 

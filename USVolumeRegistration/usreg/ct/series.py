@@ -10,8 +10,8 @@ from usreg.compute.backend import fast_dtype
 from usreg.ct.cascade import Scene
 from usreg.ct.materials import Materials
 from usreg.ct.plans import Plan
-from usreg.ct.probe import Probe
 from usreg.ct.rays import dense_rays
+from usreg.scan.probe import Probe
 from usreg.scan.regrid import regrid
 from usreg.trust.evidence import Frames
 from usreg.volume import Volume

@@ -12,14 +12,15 @@ from torch import Tensor
 from usreg.compute.backend import run_on, to_array, to_floats
 from usreg.ct import attempts, plans, reach
 from usreg.ct.cascade import Scene
-from usreg.ct.inputs import as_ct, as_echo_frames, as_plane
-from usreg.ct.probe import Probe, find_probe
+from usreg.ct.inputs import as_ct, as_echo_frames
 from usreg.ct.series import Series
 from usreg.ct.signs import Located
 from usreg.errors import InputError
 from usreg.papers import dahman
 from usreg.result import Registration
+from usreg.scan.echoes import as_plane
 from usreg.scan.inputs import SequenceSource, VolumeSource, as_frames
+from usreg.scan.probe import Probe, find_probe
 from usreg.trust.ct import SLICE_BARS
 from usreg.trust.volumes import OtherMethod
 from usreg.volume import Volume
