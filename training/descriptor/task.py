@@ -17,8 +17,8 @@ from usreg.compute import rigid
 from usreg.compute.backend import fast_dtype
 from usreg.compute.grids import lattice, pick, sample
 
+from ..optimiser import Muon, warm_then_linear
 from ..trainer import Settings, Task
-from .optimiser import Muon
 from .scenes import Scenes
 from .views import draw_views
 
@@ -38,11 +38,8 @@ class DescriptorTask(Task):
         self.held_out = [draw_views(held_out, 1) for _ in range(VALIDATION_PAIRS)]
 
     def optimiser(self) -> tuple[torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler]:
-        steps = self.settings.steps
         optimiser = Muon(self.network.parameters(), self.settings.learning_rate, weight_decay=0.03)
-        return optimiser, torch.optim.lr_scheduler.LambdaLR(
-            optimiser, lambda step: min((step + 1) / (0.03 * steps), 1, (1 - step / steps) / 0.7)
-        )
+        return optimiser, warm_then_linear(optimiser, self.settings.steps)
 
     def loss(self, network: nn.Module, step: int) -> Tensor:
         pairs = self.settings.batch

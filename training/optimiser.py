@@ -1,5 +1,6 @@
 """Muon for convolution kernels and biases. torch's own takes only matrices."""
 
+import math
 from collections.abc import Iterable
 
 import torch
@@ -9,10 +10,16 @@ from usreg.compute.backend import fast_dtype
 
 
 class Muon(torch.optim.Optimizer):
-    """Momentum whose singular values are all set near 1 (Jordan et al., 2024). Vectors take Adam's step."""
+    """Momentum whose singular values are all set near 1 (Jordan et al., 2024). Vectors take Adam's step.
 
-    def __init__(self, parameters: Iterable[nn.Parameter], lr: float, weight_decay: float) -> None:
+    So do matrices of over `largest` values.
+    """
+
+    def __init__(
+        self, parameters: Iterable[nn.Parameter], lr: float, weight_decay: float, largest: float = math.inf
+    ) -> None:
         super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay})
+        self.largest = largest
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -20,7 +27,7 @@ class Muon(torch.optim.Optimizer):
             for parameter in group["params"]:
                 state, gradient = self.state[parameter], parameter.grad
                 momentum = state.setdefault("momentum", gradient.clone()).lerp_(gradient, 0.1)
-                if parameter.ndim == 1:
+                if parameter.ndim == 1 or parameter.numel() > self.largest:
                     power = state.setdefault("power", gradient.square()).lerp_(gradient.square(), 0.02)
                     update = momentum / (power.sqrt() + 1e-8)
                 else:
@@ -28,6 +35,13 @@ class Muon(torch.optim.Optimizer):
                     update = (_orthogonalised(matrix) * (0.2 * max(matrix.shape) ** 0.5)).reshape(parameter.shape)
                     parameter.mul_(1 - group["lr"] * group["weight_decay"])
                 parameter.add_(update, alpha=-group["lr"])
+
+
+def warm_then_linear(optimiser: torch.optim.Optimizer, steps: int) -> torch.optim.lr_scheduler.LRScheduler:
+    """The rate rises over the first 3% of the steps, and falls to nothing over the last 70%."""
+    return torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda step: min((step + 1) / (0.03 * steps), 1, (1 - step / steps) / 0.7)
+    )
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:
