@@ -50,7 +50,6 @@ def test_a_slice_is_registered_and_an_untrusted_result_withheld(folder, slice_pa
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("locate ct.nrrd ct.nrrd", "needs points on the esophagus"),
         ("locate ct.nrrd ct.nrrd --esophagus none.fcsv", "cannot be read"),
         ("locate ct.nrrd ct.nrrd --weights w.safetensors", "only a CT slice"),
         ("locate ct.nrrd ct.nrrd -o ct.nrrd", "would be overwritten"),

@@ -86,7 +86,6 @@ def test_bad_input_says_what_is_wrong(chest, volume_view, slice_pair):
     us, ct, line = volume_view.fixed, chest.ct, chest.esophagus
     box = replace(us, voxels=np.random.default_rng(0).integers(1, 255, us.voxels.shape, np.uint8))
     cases = [
-        ("needs points on the esophagus", us, ct, {}),
         ("two or more finite points", us, ct, {"esophagus": line[:1]}),
         ("the points span", us, ct, {"esophagus": line / 1000}),
         ("the esophagus is outside", us, ct, {"esophagus": line + 500}),

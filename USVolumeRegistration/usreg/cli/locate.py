@@ -13,7 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "us", type=Path, metavar="US", help="the ultrasound or its loop, 2D or 3D; it is the fixed image"
     )
     parser.add_argument("ct", type=Path, metavar="CT", help="a CT, a gated sequence, or the slice in the plane of US")
-    parser.add_argument("--esophagus", type=Path, metavar="FILE", help="points in CT: .mrk.json, .fcsv or RAS rows")
+    parser.add_argument(
+        "--esophagus", type=Path, metavar="FILE", help="points or a segment in CT, to narrow the search"
+    )
     parser.add_argument("--initial", type=Path, metavar="FILE", help="a rough placement of CT, as a transform")
     parser.add_argument("--phase", type=float, help="of US, 0 to 1 from the R wave (default: the frame that fits best)")
     parser.add_argument("--same-phase", action="store_true", help="state that US shows the cardiac phase of CT")

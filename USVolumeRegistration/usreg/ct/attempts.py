@@ -13,6 +13,7 @@ from usreg.compute.backend import to_floats
 from usreg.ct import beat, echo_model, signs
 from usreg.ct.cascade import Scene, best_first
 from usreg.ct.deformation import measure_deformation
+from usreg.ct.reach import Reach
 from usreg.ct.series import Series
 from usreg.ct.signs import Located
 from usreg.ct.steps import refine
@@ -26,8 +27,8 @@ END_SYSTOLE = 0.4
 PAIRS_MEASURED = 2
 RANKING_STEPS = 3
 
-Candidates = Callable[[Scene, Tensor], Tensor]
-"""A scene and the echo model's weights -> poses, best first."""
+Reaches = Callable[[Series, Tensor], list[Reach]]
+"""Given the echo model's weights, the poses to try."""
 
 
 class Answer(NamedTuple):
@@ -36,16 +37,18 @@ class Answer(NamedTuple):
     typical: Tensor
 
 
-def find(series: Series, candidates: Candidates, start: Tensor, bars: Bars, same_phase: bool) -> Located:
+def find(
+    series: Series, reaches: Reaches, start: Tensor, bars: Bars, same_phase: bool, try_start: bool = False
+) -> Located:
     """The best pose of the best pair, with all the evidence. `start` is the pose before any search."""
-    located, pair, typical = _first_to_stand_out(series, candidates, start, bars)
+    located, pair, typical = _first_to_stand_out(series, reaches, start, bars, try_start)
     pose = to_floats(located.probe_to_ct, series.device)
     deformation = measure_deformation(series.scene(pair), pose, typical)
     evidence = located.evidence.adding(deformation, Phase(same_phase), *beat.findings(series, pair, pose, typical))
     return located._replace(evidence=replace(evidence, frames=series.frames(pair)))
 
 
-def _first_to_stand_out(series: Series, candidates: Candidates, start: Tensor, bars: Bars) -> Answer:
+def _first_to_stand_out(series: Series, reaches: Reaches, start: Tensor, bars: Bars, try_start: bool) -> Answer:
     """Each attempt keeps the earlier ones' poses, as answers and as rivals.
 
     All pairs share one pose, so only a few are searched.
@@ -53,7 +56,8 @@ def _first_to_stand_out(series: Series, candidates: Candidates, start: Tensor, b
 
     def search(pair: int, typical: Tensor) -> Tensor:
         scene = series.scene(pair)
-        return scene.narrow(candidates(scene, typical), typical)
+        poses = scene.candidates(within, typical)
+        return scene.narrow(torch.cat([start[None], poses]) if try_start else poses, typical)
 
     def answer(pair: int, poses: Tensor, typical: Tensor) -> Answer:
         scene = series.scene(pair)
@@ -67,6 +71,7 @@ def _first_to_stand_out(series: Series, candidates: Candidates, start: Tensor, b
     searched = sorted({0, round(END_SYSTOLE * len(series))})
     for weights in echo_model.TYPICAL.values():
         typical = to_floats(np.array(weights), series.device)
+        within = reaches(series, typical)
         poses += [search(pair, typical) for pair in searched]
         leaders = _leading_pairs(series, torch.cat(poses), typical)
         if series.probe.flat and leaders[0] not in searched:  # at another phase, a 2D image fits best in another plane

@@ -30,13 +30,13 @@ class Scene:
     def __init__(self, probe: Probe, dense: Rays, materials: Materials, plan: Plan) -> None:
         self.probe, self.dense, self.materials, self.plan = probe, dense, materials, plan
         self.ruler = Ruler(to_floats(probe.tissue, dense.grey.device))
-        self._rays = cache(lambda counts, sigma_mm: coarser(dense, probe, counts, sigma_mm))
+        self.rays = cache(lambda counts, sigma_mm: coarser(dense, probe, counts, sigma_mm))
         self._levels: dict[Stage, Level] = {}
 
     def level(self, stage: Stage) -> Level:
         """Made when first needed: most frames of a loop meet only the finest."""
         if stage not in self._levels:
-            rays, lookup = self._rays(stage.rays, stage.sigma_mm), self.materials.at_blur[stage.sigma_mm]
+            rays, lookup = self.rays(stage.rays, stage.sigma_mm), self.materials.at_blur[stage.sigma_mm]
             self._levels[stage] = Level(rays, lookup, stage.sigma_mm, self.materials.one_slice)
         return self._levels[stage]
 
@@ -44,10 +44,10 @@ class Scene:
     def finest(self) -> Level:
         return self.level(self.plan.stages[-1])
 
-    def candidates(self, reach: Reach, typical: Tensor) -> Tensor:
+    def candidates(self, reaches: list[Reach], typical: Tensor) -> Tensor:
         """Poses, best first. `typical` is the echo model's weights."""
-        rays, count = self._rays(self.plan.search_rays, search.SIGMA_MM), CANDIDATES * self.plan.stages[0].poses
-        return search.best_poses(rays, self.materials.coarse, typical, reach, count)
+        rays, count = self.rays(self.plan.search_rays, search.SIGMA_MM), CANDIDATES * self.plan.stages[0].poses
+        return search.best_poses(rays, self.materials.coarse, typical, reaches, count)
 
     def narrow(self, poses: Tensor, typical: Tensor, stages: slice = slice(None)) -> Tensor:
         """Take poses, best first, through the stages. Returns those of the last, best first."""

@@ -21,6 +21,18 @@ class Stage(NamedTuple):
     """Of poses closer together than this, only the best enters."""
 
 
+class Scouting(NamedTuple):
+    """The coarse search around the heart."""
+
+    spacing_mm: float
+    step_deg: float
+    rays: RayCounts
+    cone_deg: float
+    """How far the beam may point from the middle of the heart."""
+    places: int
+    """So many of its apexes go on to the fine search."""
+
+
 class Plan(NamedTuple):
     ct_mm: float
     """The spacing of the CT for the finest stage."""
@@ -32,6 +44,7 @@ class Plan(NamedTuple):
     nudges: int
     nudge_steps: int
     """The best pose is nudged both ways in this many of its weakest directions, and refined again."""
+    scouting: Scouting | None = None
 
 
 VOLUME = Plan(
@@ -46,6 +59,7 @@ VOLUME = Plan(
     ),
     nudges=2,
     nudge_steps=1,
+    scouting=Scouting(spacing_mm=5.0, step_deg=12.0, rays=RayCounts(5, 5, 22), cone_deg=72.0, places=60),
 )
 IMAGE = Plan(
     ct_mm=1.6,
@@ -59,6 +73,7 @@ IMAGE = Plan(
     ),
     nudges=2,
     nudge_steps=4,
+    scouting=Scouting(spacing_mm=5.0, step_deg=9.0, rays=RayCounts(1, 12, 24), cone_deg=58.0, places=200),
 )
 SLICE = Plan(
     ct_mm=1.3,

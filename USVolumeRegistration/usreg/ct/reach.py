@@ -20,6 +20,7 @@ BEAM_TILT_DEG, BEAM_TILT_2D_DEG = 56.0, 33.0
 PLACEMENT_MM, PLACEMENT_DEG = 20.0, 35.0
 """How far off a rough placement may be."""
 SLICE_MM, SLICE_DEG = 24.0, 21.0
+GROUP_DEG = 45.0
 
 
 class Reach(NamedTuple):
@@ -36,7 +37,7 @@ class Reach(NamedTuple):
 def along_esophagus(line: CentreLine, grid: Grid, flat: bool, step: float) -> Reach:
     device = grid.values.device
     points, tangents = to_floats(line.points, device), to_floats(line.tangents, device)
-    apexes, rotations = _voxels_near(points, OFF_LINE_MM, grid), _all_rotations(step, device)
+    apexes, rotations = voxels_near(points, OFF_LINE_MM, grid), _all_rotations(step, device)
 
     def excess(rotations: Tensor, tangents: Tensor) -> Tensor:
         return (tangents @ rotations[:, :, 2].T).abs_() - np.sin(
@@ -49,7 +50,7 @@ def along_esophagus(line: CentreLine, grid: Grid, flat: bool, step: float) -> Re
 
 
 def around_placement(pose: Tensor, grid: Grid, flat: bool, step: float) -> Reach:
-    apexes = _voxels_near(pose[None, :3, 3], PLACEMENT_MM, grid)
+    apexes = voxels_near(pose[None, :3, 3], PLACEMENT_MM, grid)
     if flat:  # were the multiplane angle mistaken, a wrong plane would win for want of the right one
         rotations = _all_rotations(step, pose.device)
         return Reach(apexes, rotations[rotations[:, :, 2] @ pose[:3, 2] >= np.cos(np.radians(PLACEMENT_DEG))], step)
@@ -59,13 +60,27 @@ def around_placement(pose: Tensor, grid: Grid, flat: bool, step: float) -> Reach
     return Reach(apexes, rotations, step)
 
 
+def facing(target: Tensor, apexes: Tensor, cone_deg: float, step: float) -> list[Reach]:
+    """The apexes in groups that see `target` in about one direction, each with the beams within `cone_deg` of it."""
+    aims = torch.nn.functional.normalize(target - apexes, dim=1)
+    groups, rotations = (
+        directions(np.radians(GROUP_DEG), aims.device).nearest(*aims.T),
+        _all_rotations(step, aims.device),
+    )
+    beams, reaches = rotations[:, :, 2].contiguous(), []
+    for group in groups.unique():
+        aim = torch.nn.functional.normalize(aims[groups == group].mean(0), dim=0)
+        reaches.append(Reach(apexes[groups == group], rotations[beams @ aim >= np.cos(np.radians(cone_deg))], step))
+    return reaches
+
+
 def in_plane(pose: Tensor, grid: Grid, step: float) -> Reach:
     twists = pose.new_zeros(2 * round(np.radians(SLICE_DEG) / step) + 1, 6)
     twists[:, 1] = (torch.arange(len(twists), device=pose.device) - len(twists) // 2) * step
-    return Reach(_voxels_near(pose[None, :3, 3], SLICE_MM, grid), (pose @ rigid.from_twist(twists))[:, :3, :3], step)
+    return Reach(voxels_near(pose[None, :3, 3], SLICE_MM, grid), (pose @ rigid.from_twist(twists))[:, :3, :3], step)
 
 
-def _voxels_near(points: Tensor, radius_mm: float, grid: Grid) -> Tensor:
+def voxels_near(points: Tensor, radius_mm: float, grid: Grid) -> Tensor:
     """The centres of voxels within `radius_mm` of any of the points, staggered like the atoms of a crystal."""
     to_world = to_floats(grid.to_world, points.device)
     corner = (to_floats(np.array(grid.values.shape[:0:-1]), points.device) - 1) / 2

@@ -30,10 +30,17 @@ CHUNK = 250_000
 """Samples rendered at a time: as many as a processor's cache holds."""
 
 
-def best_poses(rays: Rays, materials: Grid, typical: Tensor, reach: Reach, count: int) -> Tensor:
-    """The (at most `count`, 4, 4) poses within reach under which the rays fit the CT best, best first."""
-    rotations, apexes = highest(pose_scores(rays, materials, typical, reach), reach, count)
-    return rigid.compose(reach.rotations[rotations], reach.apexes[apexes])
+def best_poses(rays: Rays, materials: Grid, typical: Tensor, reaches: list[Reach], count: int) -> Tensor:
+    """The (at most `count`, 4, 4) poses within any reach under which the rays fit the CT best, best first."""
+    poses, values = [], []
+    for reach in reaches:
+        scores = pose_scores(rays, materials, typical, reach)
+        rotations, apexes = highest(scores, reach, count)
+        poses.append(rigid.compose(reach.rotations[rotations], reach.apexes[apexes]))
+        values.append(scores[rotations, apexes])
+    if len(reaches) == 1:
+        return poses[0]
+    return torch.cat(poses)[nan_last(torch.cat(values).float()).argsort(descending=True)[:count]]
 
 
 def highest(scores: Tensor, reach: Reach, count: int) -> tuple[Tensor, Tensor]:

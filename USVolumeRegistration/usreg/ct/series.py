@@ -1,6 +1,6 @@
 """The pairs of an ultrasound image and a CT among which the cardiac phase is sought."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import product
 
 import numpy as np
@@ -12,7 +12,7 @@ from usreg.ct.materials import Materials
 from usreg.ct.plans import Plan
 from usreg.ct.rays import dense_rays
 from usreg.scan.probe import Probe
-from usreg.scan.regrid import regrid
+from usreg.scan.regrid import Grid, regrid
 from usreg.trust.evidence import Frames
 from usreg.volume import Volume
 
@@ -45,6 +45,19 @@ class Series:
 
     def __len__(self) -> int:
         return len(self._pairs)
+
+    @cached_property
+    def overview(self) -> Scene:
+        """For a coarse search, with the mean of a loop's frames, which has less speckle and is near to every phase."""
+        first = self.scene(0)
+        if not self.is_loop:
+            return first
+        grey = torch.stack([self.scene(index).dense.grey for index in range(len(self))]).mean(0)
+        return Scene(self.probe, first.dense._replace(grey=grey), first.materials, self.plan)
+
+    @property
+    def search_grid(self) -> Grid:
+        return self.scene(0).materials.coarse
 
     def ct(self, index: int) -> Volume:
         return self._cts[self._pairs[index][1]]

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from usreg.compute.backend import run_on, to_array, to_floats
 from usreg.ct import attempts, plans, reach
-from usreg.ct.cascade import Scene
 from usreg.ct.inputs import as_ct, as_echo_frames
+from usreg.ct.reach import Reach
 from usreg.ct.series import Series
 from usreg.ct.signs import Located
 from usreg.errors import InputError
@@ -54,10 +54,10 @@ def register_slice(
     def job(target: torch.device) -> Located:
         series, start = Series(probe, echoes, [ct], plan, None, target), to_floats(placed, target)
 
-        def candidates(scene: Scene, typical: Tensor) -> Tensor:
-            return scene.candidates(reach.in_plane(start, scene.materials.coarse, np.radians(plan.search_deg)), typical)
+        def reaches(series: Series, _: Tensor) -> list[Reach]:
+            return [reach.in_plane(start, series.search_grid, np.radians(plan.search_deg))]
 
-        found = attempts.find(series, candidates, start, SLICE_BARS, same_phase)
+        found = attempts.find(series, reaches, start, SLICE_BARS, same_phase)
         if weights is None:
             return found
         network = dahman.load(weights, target)
