@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from usreg.scan.filters import bilateral as bilateral
     from usreg.scan.filters import nlm as nlm
     from usreg.scan.filters import preprocess as preprocess
+    from usreg.tracking.mosaic import Mosaic as Mosaic
+    from usreg.tracking.mosaic import stitch as stitch
     from usreg.tracking.phases import cardiac_phases as cardiac_phases
     from usreg.tracking.tracker import Tracker as Tracker
     from usreg.volume import Volume as Volume
@@ -27,6 +29,7 @@ __version__ = VERSION
 
 _HOMES = {
     "InputError": "errors",
+    "Mosaic": "tracking.mosaic",
     "Registration": "result",
     "Tracker": "tracking.tracker",
     "Volume": "volume",
@@ -39,6 +42,7 @@ _HOMES = {
     "read_volume": "files",
     "register": "registration",
     "register_slice": "ct.slices",
+    "stitch": "tracking.mosaic",
 }
 __all__ = list(_HOMES)
 

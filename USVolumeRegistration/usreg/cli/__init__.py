@@ -8,7 +8,7 @@ import argparse
 import sys
 
 from usreg import __version__
-from usreg.cli import batch, demo, live, locate, register, replay, simulate, track, train
+from usreg.cli import batch, demo, live, locate, register, replay, simulate, stitch, track, train
 from usreg.cli.report import BAD_INPUT, INTERRUPTED, native_stderr_muted, print_error
 from usreg.errors import OUT_OF_MEMORY, InputError, is_out_of_memory
 
@@ -17,6 +17,7 @@ _COMMANDS = {
     "register": register,
     "batch": batch,
     "track": track,
+    "stitch": stitch,
     "live": live,
     "replay": replay,
     "locate": locate,

@@ -1,7 +1,7 @@
 """A stretch of an intervention: a beating, breathing heart with a catheter in it, under a probe that moves."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,19 +10,43 @@ from torch import Tensor
 from usreg.simulation.deformation import Bent
 from usreg.simulation.devices import WithCatheter
 from usreg.simulation.heart import Heart
+from usreg.simulation.planes import scan_plane
 from usreg.simulation.poses import behind_left_atrium, direction, motion, probe_move
 from usreg.simulation.scanner import Scanner
 from usreg.simulation.tissue import Anatomy, Tissue
 from usreg.volume import Volume
 
+PAN_DEG_A_SECOND = 25.0
+PLANE_PIXELS = 3
+"""A 2D image has this many times as many pixels along a side as a volume has voxels."""
+
 
 class Frame(NamedTuple):
     volume: Volume
+    """In a 2D mode, the first plane."""
     moving_to_fixed: np.ndarray
-    """The true pose of the probe relative to the heart, against that of the reference."""
+    """The true pose of `volume` relative to the heart, against that of the reference."""
     time: float
     phase: float
     in_contact: bool
+    second_plane: Volume | None = None
+
+    @property
+    def image(self) -> Volume | list[Volume]:
+        """What `Tracker.update` takes."""
+        return self.volume if self.second_plane is None else [self.volume, self.second_plane]
+
+
+class Stage(NamedTuple):
+    """What the operator does from `start`, in seconds, until the next stage."""
+
+    start: float
+    view_deg: tuple[float, float, float] = (0, 0, 0)
+    """A rotation vector about the apex, from the reference's view. The probe turns there steadily, and then rests."""
+    planes_deg: tuple[float, ...] = ()
+    """No angle for 3D, one for 2D and two for biplane."""
+    scanner: Scanner | None = None
+    """Another depth, zoom or gain."""
 
 
 class Air:
@@ -50,6 +74,8 @@ class Procedure:
     bend_mm: float = 0.0
     """How much the heart's shape varies from beat to beat."""
     scanner: Scanner = field(default_factory=Scanner)
+    stages: tuple[Stage, ...] = ()
+    """In order of time. Before the first, the probe takes volumes in the reference's view."""
 
     @property
     def heart(self) -> Heart:
@@ -64,6 +90,7 @@ class Procedure:
         phase = rng.random()
         periods, offsets = rng.uniform(9, 30, 9), rng.uniform(0, 2 * np.pi, 9)
         breath_turn, breath_shift, jerk = 1.5 * direction(rng), 4 * direction(rng), probe_move(rng, 35, 10)
+        view = np.zeros(3)
         for number in range(round(seconds * self.rate_hz)):
             time = number / self.rate_hz
             beat = np.random.default_rng([self.seed, 5, int(phase)])
@@ -72,6 +99,10 @@ class Procedure:
             breath = self.drift * np.sin(np.pi * time / 4.2) ** 2
             pose = motion(breath * breath_turn, breath * breath_shift, np.array([0, 0, 50.0]))
             pose = pose @ motion(self.drift * wander[:3] * (3, 3, 5), self.drift * wander[3:6] * (2.5, 2.5, 0.7))
+            stage = [Stage(0), *(stage for stage in self.stages if stage.start <= time)][-1]
+            to_go = stage.view_deg - view
+            view += to_go * min(PAN_DEG_A_SECOND / self.rate_hz / (np.linalg.norm(to_go) + 1e-9), 1)
+            pose = pose @ motion(view, np.zeros(3))
             if sum(time >= moment for moment in self.jerks) % 2:
                 pose = pose @ jerk
             in_contact = not any(start <= time < stop for start, stop in self.no_contact)
@@ -80,10 +111,24 @@ class Procedure:
             if self.bend_mm:
                 heart = Bent(heart, self.bend_mm, int(beat.integers(2**31)))
             body = WithCatheter(heart, np.array([-50.0, -5, -25]), tip)
-            yield Frame(self.scan(body if in_contact else Air(), pose, number), pose, time, phase % 1, in_contact)
+            seen, setup = body if in_contact else Air(), replace(self, scanner=stage.scanner or self.scanner)
+            planes = [setup.plane(seen, pose, angle, 2 * number + n) for n, angle in enumerate(stage.planes_deg)]
+            (image, truth), *second = planes or [(setup.scan(seen, pose, number), pose)]
+            yield Frame(image, truth, time, phase % 1, in_contact, second[0][0] if second else None)
             phase += pace * self.beats_per_minute / 60 / self.rate_hz
 
     def scan(self, body: Anatomy, pose: np.ndarray, seed: int) -> Volume:
         """One volume, with the probe at `pose` against that of the reference."""
-        view = behind_left_atrium(np.random.default_rng([self.seed, 6]))
-        return self.scanner.scan(body, view @ pose, self.size, self.seed * 10**6 + seed)
+        return self.scanner.scan(body, self._first_view @ pose, self.size, self.seed * 10**6 + seed)
+
+    def plane(self, body: Anatomy, pose: np.ndarray, angle_deg: float, seed: int) -> tuple[Volume, np.ndarray]:
+        """A 2D image at a multiplane angle, and its true pose. Its header, like a screen's, gives only the spacing."""
+        pose = pose @ motion(np.array([0, 0, angle_deg]), np.zeros(3))
+        pixels = PLANE_PIXELS * self.size
+        image = scan_plane(self.scanner, body, self._first_view @ pose, pixels, self.seed * 10**6 + seed)
+        header = np.diag([*image.spacing, 1])
+        return Volume(image.voxels, header), pose @ image.voxel_to_world @ np.linalg.inv(header)
+
+    @property
+    def _first_view(self) -> np.ndarray:
+        return behind_left_atrium(np.random.default_rng([self.seed, 6]))

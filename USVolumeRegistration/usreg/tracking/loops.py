@@ -8,7 +8,7 @@ import numpy as np
 from usreg.align.estimation import Estimate, Estimator
 from usreg.compute.motions import nearest_rotation
 from usreg.scan.working_grid import Scan
-from usreg.tracking.reference import Reference
+from usreg.tracking.reference import Reference, one_loop
 from usreg.tracking.steadiness import SAME_HEART
 from usreg.trust.volumes import Loop
 
@@ -24,7 +24,7 @@ def register_loops(estimator: Estimator, fixed: Sequence[Scan], moving: Sequence
     if len(fixed) < len(moving):
         back = register_loops(estimator, moving, fixed, np.linalg.inv(guess))
         return replace(back, moving_to_fixed=np.linalg.inv(back.moving_to_fixed))
-    reference = Reference(fixed, estimator)
+    reference = Reference(one_loop(fixed), estimator)
     chosen = np.unique(np.linspace(0, len(moving) - 1, FRAMES_USED).round().astype(int)).tolist()  # both ends
 
     for first in chosen[:: -(-len(chosen) // SEARCHES)]:

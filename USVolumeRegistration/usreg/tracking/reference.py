@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,12 +16,12 @@ from usreg.align.refinement import refine, support
 from usreg.align.signs import Reading, pack, unpack
 from usreg.compute import rigid
 from usreg.compute.backend import to_array, to_floats, to_tensor
-from usreg.compute.grids import lattice
+from usreg.compute.grids import lattice, sample
 from usreg.errors import InputError
 from usreg.scan import working_grid
 from usreg.scan.inputs import check_one_grid
 from usreg.scan.working_grid import COVERED, Scan
-from usreg.tracking.steadiness import SAME_HEART, study
+from usreg.tracking.steadiness import SAME_HEART, Steadiness, study
 from usreg.trust.evidence import Evidence
 from usreg.trust.volumes import Heartbeat, VolumeFit
 
@@ -37,40 +38,73 @@ CLEARLY_WORSE = 2.0
 """Another phase is a rival unless its patches fit worse than the best one's by this many standard errors."""
 
 
-class Reference:
-    def __init__(self, scans: Sequence[Scan], estimator: Estimator) -> None:
-        first = scans[0].volume
-        if len(scans) > MOST_FRAMES:
-            raise InputError(f"{first.name}: {len(scans)} frames; give one heartbeat, at most {MOST_FRAMES} frames")
-        check_one_grid([scan.volume for scan in scans])
-        widest = max(scans, key=lambda scan: scan.sector.cubic_mm)
-        self.scans = [replace(scan, sector=widest.sector) for scan in scans]
-        self.estimator = estimator
-        self.layout = working_grid.plan([first], [widest.sector])
-        self.to_world = widest.to_world(self.layout)
+class Glance(NamedTuple):
+    quick: Estimate
+    """Against the reference's typical frame."""
+    found: Estimate
+    """At the matching phase."""
 
-        grids = torch.stack([scan.grid(self.layout, estimator.device) for scan in self.scans])
+
+def one_loop(scans: Sequence[Scan]) -> list[Scan]:
+    """The frames of one recorded heartbeat, all with the widest one's sector."""
+    if len(scans) > MOST_FRAMES:
+        name = scans[0].volume.name
+        raise InputError(f"{name}: {len(scans)} frames; give one heartbeat, at most {MOST_FRAMES} frames")
+    check_one_grid([scan.volume for scan in scans])
+    widest = max(scans, key=lambda scan: scan.sector.cubic_mm)
+    return [replace(scan, sector=widest.sector) for scan in scans]
+
+
+class Reference:
+    """`scans` are those of `one_loop`, or live frames that were each moved to their pose. Without a `steadiness`, it
+    is measured."""
+
+    def __init__(self, scans: Sequence[Scan], estimator: Estimator, steadiness: Steadiness | None = None) -> None:
+        self.scans, self.estimator, middle = scans, estimator, scans[len(scans) // 2]
+        self.cubic_mm = middle.sector.cubic_mm
+        self.layout = working_grid.plan([middle.volume], [middle.sector])
+        self.to_world = middle.to_world(self.layout)
+
+        grids = torch.stack([self._on_the_grid(scan) for scan in scans])
         self.typical = int((grids[:, 0] - grids[:, 0].mean(0)).abs().sum((1, 2, 3)).argmin())
         self.table = _PhaseTable(grids) if len(grids) > 1 else None
         self.phases_a_frame = 2 if 3 < len(grids) <= BLENDED_UP_TO else 1
         if self.phases_a_frame == 2:
             grids = torch.stack([grids, (grids + grids.roll(-1, 0)) / 2], 1).flatten(0, 1)
         self.phases = Fine.of(grids, QUICK.fine_patches)
-        self.steadiness = study(len(scans), widest, self._register_frames) if len(scans) > 1 else None
+        if steadiness is None and len(scans) > 1:
+            steadiness = study(len(scans), middle, self._register_frames)
+        self.steadiness = steadiness
+
+    def _on_the_grid(self, scan: Scan) -> Tensor:
+        device = self.estimator.device
+        grid, to_own = scan.grid(self.layout, device), np.linalg.solve(scan.to_world(self.layout), self.to_world)
+        if np.allclose(to_own, np.eye(4), atol=0.01):
+            return grid
+        points = rigid.apply(to_floats(to_own, device), lattice(self.layout.shape, 1, device).view(1, -1, 3))
+        return sample(grid[None], points).view_as(grid)
 
     def find(self, scan: Scan, guess: np.ndarray) -> Estimate:
         """Search at any rotation."""
         scan = scan.on(self.estimator.device)
-        typical = self.scans[self.typical]
-        if self.table is None:
-            return self.estimator.estimate(typical, scan, guess)
+        return self.confirm(self.glance(scan, guess), scan, guess)
+
+    def glance(self, scan: Scan, guess: np.ndarray) -> Glance:
+        """The quick part of `find`."""
+        quick = self.estimator.attempt([self.scans[self.typical], scan], [guess], QUICK)
         # Against another phase even the right pose is loose, so a quick one is judged only once the phase is matched.
-        quick, live = self.estimator.attempt([typical, scan], [guess], QUICK), self._prepare(scan)
-        found = self._at_its_phase(scan, live, quick)
+        return Glance(quick, quick if self.table is None else self._at_its_phase(scan, self._prepare(scan), quick))
+
+    def confirm(self, glance: Glance, scan: Scan, guess: np.ndarray) -> Estimate:
+        """The rest of `find`, which costs nothing if the glance was clear."""
+        (quick, found), typical = glance, self.scans[self.typical]
         if found.is_clear:
             return found
-        if (confirmed := self.estimator.confirm(quick, typical, scan, guess)) is not quick:
-            found = self._at_its_phase(scan, live, confirmed)
+        confirmed = self.estimator.confirm(quick, typical, scan, guess)
+        if self.table is None:
+            return confirmed
+        if confirmed is not quick:
+            found = self._at_its_phase(scan, self._prepare(scan), confirmed)
         return self.estimator.unless_mirrored(found, self.scans[int(found.evidence.frames.frame or 0)], scan)
 
     def _at_its_phase(self, scan: Scan, live: Fine, found: Estimate) -> Estimate:
@@ -95,6 +129,13 @@ class Reference:
         pose = np.linalg.inv(guess @ scan.to_world(self.layout)) @ self.to_world
         return self._follow(scan, self._prepare(scan), pose)
 
+    def likeness(self, scan: Scan, pose: np.ndarray) -> np.ndarray:
+        """(frames,): how like each frame the scan is, at a pose that is known."""
+        if self.table is None:
+            return np.ones(1)
+        on_grids = to_floats(np.linalg.inv(pose @ scan.to_world(self.layout)) @ self.to_world, self.estimator.device)
+        return to_array(self.table.scores(self._prepare(scan).others, on_grids))
+
     def _prepare(self, scan: Scan) -> Fine:
         return Fine.of(scan.grid(self.layout, self.estimator.device)[None], QUICK.fine_patches)
 
@@ -112,7 +153,7 @@ class Reference:
         if self.steadiness is None:
             return found
         phase_error = self.steadiness.sway * found.fit.deformation * self.layout.spacing_mm
-        shown = found.fit.overlap * min(scan.sector.cubic_mm / self.scans[0].sector.cubic_mm, 1)
+        shown = found.fit.overlap * min(scan.sector.cubic_mm / self.cubic_mm, 1)
         if shown < PARTIAL_VIEW and found.is_near:
             phase_error = max(phase_error, self._gap_to_rival_phases(live, reading.pose))
         return found.adding(Heartbeat(phase_error, self.steadiness.drift_mm))
@@ -175,7 +216,7 @@ class _PhaseTable:
         A blend has less noise, and would always score higher than a frame. The image is taken to lie between two
         frames if it is more like the second than the first frame itself is, by more than it prefers the first.
         """
-        scores = self._scores(image.at(pose[None], self.points).view_as(self.valid))
+        scores = self.scores(image, pose)
         best = scores.argmax(0, keepdim=True)
         usual = self.likeness[best][0]
         usual = usual * (scores.sum() - scores[best]) / (usual.sum() - usual[best]).clamp(min=1e-3)
@@ -183,6 +224,9 @@ class _PhaseTable:
         sides = torch.cat([best - 1, best + 1]) % len(scores)
         pull, side = (2 * scores[sides] - usual[sides] - scores[best]).max(0, keepdim=True)
         return best, (2 * side - 1) * (pull > 0)
+
+    def scores(self, image: Image, pose: Tensor) -> Tensor:
+        return self._scores(image.at(pose[None], self.points).view_as(self.valid))
 
     def _scores(self, seen: Tensor) -> Tensor:
         """(frames,): how well each frame's patches correlate with `seen`, which is overwritten."""

@@ -29,6 +29,10 @@ class Steadiness(NamedTuple):
     """The largest motion between two frames that the heartbeat does not explain."""
 
 
+def largest_sway(scan: Scan) -> float:
+    return WHOLE_HEART_SWAY * max(WHOLE_HEART_MM / scan.side_mm, 1) ** 1.5
+
+
 def study(frames: int, scan: Scan, register: PairOf) -> Steadiness:
     """Frames are compared with their neighbours, which shows a slip, and with distant ones, which shows a drift."""
     numbers = np.unique(np.linspace(0, frames - 1, MOST_STEPS).round().astype(int)).tolist()
@@ -41,7 +45,7 @@ def study(frames: int, scan: Scan, register: PairOf) -> Steadiness:
         return scan.gap_mm(pair.moving_to_fixed, np.eye(4)), pair.fit.deformation * pair.fit.spacing_mm
 
     travel, deformation = np.array([swing(step) for step in steps]).T
-    most_sway = WHOLE_HEART_SWAY * max(WHOLE_HEART_MM / scan.side_mm, 1) ** 1.5
+    most_sway = largest_sway(scan)
     beating = deformation > 0.15 * scan.limit_mm
     sway = float(np.median(travel[beating] / deformation[beating])) if beating.any() else most_sway
 

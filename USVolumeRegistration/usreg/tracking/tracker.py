@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import Literal
 
@@ -17,12 +18,10 @@ from usreg.errors import InputError
 from usreg.options import check_filter
 from usreg.result import Registration
 from usreg.scan.inputs import SequenceSource, VolumeSource, as_frames, as_mask, as_ultrasound, as_volume
-from usreg.scan.sector import Survey, survey
 from usreg.scan.working_grid import Scan
-from usreg.tracking.beat import BeatGate
-from usreg.tracking.reference import Reference
+from usreg.tracking.reference import Reference, one_loop
+from usreg.tracking.volumes import VolumeFollower
 from usreg.trust.evidence import Evidence, Unusable
-from usreg.trust.volumes import Mirror
 from usreg.volume import Volume
 from usreg.weights import identify
 
@@ -53,13 +52,9 @@ class Tracker:
             Scan.of(as_ultrasound(frame, "reference"), region) for frame in as_frames(reference, "reference")
         ]
         self._filter, self._device, self._weights = filter, device, weights
-        self._prepared: dict[torch.device, Reference] = {}
-        self._gate = BeatGate(self._scans[0]) if len(self._scans) == 1 else None
+        self._followers: dict[torch.device, VolumeFollower] = {}
         self._held = self._latest = np.eye(4)
-        self._sector: tuple[object, Survey] | None = None
-        self._mirror: tuple[object, list[Mirror]] | None = None
-        """The geometry of the last volume that was checked against its mirror image, and what that showed."""
-        run_on(device, self._reference)
+        run_on(device, self._follower)
         self._made_with = identify(weights or SHIPPED), {"filter": filter, "device": device, "mask": mask is not None}
 
     def update(self, volume: VolumeSource) -> Registration:
@@ -67,56 +62,29 @@ class Tracker:
         volume = as_volume(volume, "live")
         started = time.perf_counter()
         try:
-            scan, estimate, where = self._locate(as_ultrasound(volume, "live"))
-        except InputError as error:  # a scanner sends blank volumes when it is frozen, and planes in its 2D modes
-            scan, where = self._scans[0], "cpu"
-            estimate = Estimate(self._held, Evidence(Unusable(0, 0, 0, str(error)), scan.limit_mm))
-        else:
-            estimate = self._accept(scan, estimate)
+            (centre, estimate, learning), where = run_on(self._device, partial(self._locate, volume))
+        except InputError as error:  # a scanner sends blank volumes when it is frozen
+            centre, learning, where = self._scans[0].centre, False, "cpu"
+            estimate = Estimate(self._held, Evidence(Unusable(0, 0, 0, str(error)), self._scans[0].limit_mm))
+        if estimate.verdict.trusted:
+            self._held = estimate.moving_to_fixed
         seconds = time.perf_counter() - started
-        result = Registration.of(self._held.copy(), estimate.evidence, scan.centre, seconds, where)
+        result = Registration.of(self._held.copy(), estimate.evidence, centre, seconds, where)
         result = result.made_with(self._made_with[0], **self._made_with[1])
-        waiting = result.reason_code == "waiting-for-phase"
-        self.state = "following" if result.trusted else "learning" if waiting else "lost"
+        self.state = "learning" if learning else "following" if result.trusted else "lost"
         return result if result.trusted else replace(result, reason=f"{HELD} {result.reason}")
 
-    def _locate(self, volume: Volume) -> tuple[Scan, Estimate, str]:
-        """The sector stays where it was for as long as tracking holds."""
-        known = self._sector[1] if self._sector and self._sector[0] == _geometry(volume) else None
-        mirror = self._mirror[1] if self._mirror and self._mirror[0] == _geometry(volume) else []
+    def _locate(self, volume: Volume, device: torch.device) -> tuple[np.ndarray, Estimate, bool]:
+        follower = self._follower(device)
+        scan, estimate, near = follower.locate(as_ultrasound(volume, "live"), self._latest)
+        if near:
+            self._latest = estimate.moving_to_fixed
+        if len(self._scans) == 1:  # and not a frame of the heartbeat that was learned
+            estimate = estimate.at(frame=0)
+        return scan.centre, estimate, follower.learning
 
-        def job(device: torch.device) -> tuple[Scan, Estimate]:
-            reference, scan = self._reference(device), Scan(volume, known or survey(volume)).on(device)
-            near = reference.follow(scan, self._latest).adding(*mirror)
-            if self._is_near(near):
-                return scan, near
-            scan = replace(scan, sector=survey(volume))
-            return scan, reference.find(scan, self._latest)
-
-        (scan, estimate), where = run_on(self._device, job)
-        return scan, estimate, where
-
-    def _is_near(self, estimate: Estimate) -> bool:
-        return estimate.is_near or (self._gate is not None and self._gate.is_beating(estimate))
-
-    def _accept(self, scan: Scan, estimate: Estimate) -> Estimate:
-        self._sector = (_geometry(scan.volume), scan.sector) if estimate.is_near else None
-        if estimate.verdict.trusted and estimate.mirror:
-            self._mirror = _geometry(scan.volume), estimate.mirror
-        if self._is_near(estimate):
-            self._latest = estimate.moving_to_fixed.copy()
-        if self._gate is not None:
-            estimate = self._gate.filter(estimate)
-        if estimate.verdict.trusted:
-            self._held = estimate.moving_to_fixed.copy()
-        return estimate
-
-    def _reference(self, device: torch.device) -> Reference:
-        if device not in self._prepared:
+    def _follower(self, device: torch.device) -> VolumeFollower:
+        if device not in self._followers:
             estimator = Estimator(load_descriptor(self._weights, device), self._filter, device)
-            self._prepared[device] = Reference(self._scans, estimator)
-        return self._prepared[device]
-
-
-def _geometry(volume: Volume) -> object:
-    return volume.voxels.shape, volume.voxels.dtype, volume.voxel_to_world.tobytes()
+            self._followers[device] = VolumeFollower(Reference(one_loop(self._scans), estimator))
+        return self._followers[device]

@@ -150,10 +150,22 @@ class Loop(Finding):
 
 @dataclass(frozen=True)
 class OffPhase(Finding):
-    """The frame is at another phase than the one reference volume. The pose is that of the last frame that matched."""
+    """The reference is one volume, and the frame may show another phase, at which the heart has swung by itself."""
 
     swing_mm: float
-    """How far the probe may have moved since."""
+    """The largest swing that goes with the frame's deformation."""
 
     def widen(self, error_mm: float) -> float:
-        return error_mm + self.swing_mm
+        return hypot(error_mm, self.swing_mm)
+
+
+@dataclass(frozen=True)
+class Mapped(Finding):
+    """The fit is to a view other than the reference, and the pose passes through that view's."""
+
+    view_error_mm: float
+    leverage: float
+    """How many times as far an error of the fit moves the reference's sector as it moves the view's."""
+
+    def widen(self, error_mm: float) -> float:
+        return hypot(self.leverage * error_mm, self.view_error_mm)

@@ -1,0 +1,149 @@
+"""Recording heartbeats from the live stream: in a new view, or the first one if the reference is a single volume."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from usreg.align.estimation import Estimate
+from usreg.compute.motions import nearest_rotation
+from usreg.scan.inputs import spread_evenly
+from usreg.scan.working_grid import SECTOR_VOXELS, Scan
+from usreg.tracking.reference import BLENDED_UP_TO, Reference
+from usreg.tracking.steadiness import SAME_HEART
+from usreg.tracking.views import View
+from usreg.volume import Volume
+
+SLOTS = 10
+"""A new view has at most this many frames."""
+AT_REST = 4.0
+"""The frames of a new view lie within so many times the limit of each other."""
+WINDOW = 110
+"""Frames that hold three beats even at 24 volumes a second and 40 beats a minute."""
+FEWEST_FRAMES = 6
+STEADY = 1.0
+"""While the first heartbeat is learned, the probe may move so many times the limit in a beat."""
+
+
+class Kept(NamedTuple):
+    scan: Scan
+    found: Estimate
+
+    @classmethod
+    def of(cls, scan: Scan, found: Estimate) -> "Kept":
+        """With a copy of the voxels, since a scanner may reuse their memory, and no finer than a working grid needs."""
+        volume, working_mm = scan.volume, (scan.sector.cubic_mm / SECTOR_VOXELS) ** (1 / 3)
+        i, j, k = np.maximum(0.8 * working_mm / volume.spacing, 1).astype(int).tolist()
+        small = Volume(volume.voxels[::k, ::j, ::i].copy(), volume.voxel_to_world @ np.diag([i, j, k, 1]), volume.name)
+        return cls(Scan.of(small), found)
+
+    def at(self, pose: np.ndarray) -> Scan:
+        return replace(self.scan, volume=self.scan.volume.moved(pose))
+
+
+class NewView:
+    """Gathers a trusted frame for each phase of `clock`, the map's first heartbeat.
+
+    Each is moved to its own pose, so breathing and a slow drift do not blur the view.
+    """
+
+    def __init__(self, clock: Reference) -> None:
+        self._clock, self._count = clock, min(len(clock.scans), SLOTS)
+        self._slots: dict[int, Kept] = {}
+        self._seen = 0
+
+    def offer(self, scan: Scan, found: Estimate) -> View | None:
+        """`found` is trusted. Gives the view once it is whole, in the reference's coordinates."""
+        self._slots = {slot: kept for slot, kept in self._slots.items() if _same_view(kept, scan, found)}
+        self._seen = self._seen + 1 if self._slots else 1
+        slot = int((found.evidence.frames.frame or 0) / len(self._clock.scans) * self._count + 0.5) % self._count
+        if slot not in self._slots or _error(found) < _error(self._slots[slot].found):
+            self._slots[slot] = Kept.of(scan, found)
+        # In diastasis several phases look alike, and some of their slots never fill.
+        if len(self._slots) < self._count * max(1.15 - 0.2 * self._seen / self._count, 0.5) or len(self._slots) < 2:
+            return None
+        frames = [self._slots[slot] for slot in sorted(self._slots)]
+        self._slots = {}
+        scans = [kept.at(kept.found.moving_to_fixed) for kept in frames]
+        reference = Reference(scans, self._clock.estimator, self._clock.steadiness)
+        return View(reference, [kept.found.evidence.frames.frame or 0 for kept in frames])
+
+
+def _same_view(kept: Kept, scan: Scan, found: Estimate) -> bool:
+    """Neither the probe nor the depth or zoom has changed much."""
+    then, now = kept.found.moving_to_fixed, found.moving_to_fixed
+    apart = max(scan.gap_mm(then, now), float(np.linalg.norm(then @ kept.scan.centre - now @ scan.centre)))
+    return apart < AT_REST * found.evidence.limit_mm and abs(kept.scan.sector.cubic_mm / scan.sector.cubic_mm - 1) < 0.2
+
+
+def _error(found: Estimate) -> float:
+    return found.verdict.expected_error_mm
+
+
+class FirstBeat:
+    """Learns the heartbeat against one volume.
+
+    Only a frame at that volume's phase shows the probe's pose; in the others the heart has swung by itself. Those
+    frames are the least deformed of each beat. If the probe has hardly moved over three of them, every frame in
+    between is given a pose by interpolation. That is one whole beat at least, since a beat may pass a shape twice.
+    """
+
+    def __init__(self, reference: Reference) -> None:
+        self._reference = reference
+        self._run: deque[Kept] = deque(maxlen=WINDOW)
+
+    def expects(self, found: Estimate) -> bool:
+        """The same heart, deformed, soon after a close fit: a search would find nothing better."""
+        recent = list(self._run)[-WINDOW // 3 :]
+        return shows_the_heart(found) and any(kept.found.is_near for kept in recent)
+
+    def offer(self, scan: Scan, found: Estimate) -> tuple[View, Estimate] | None:
+        """`found` is against the one volume, as a pair would be. Gives the view, and a trusted estimate behind it."""
+        if not shows_the_heart(found) or (self._run and not _same_view(self._run[-1], scan, found)):
+            self._run.clear()
+        if not shows_the_heart(found):
+            return None
+        self._run.append(Kept.of(scan, found))
+        run = list(self._run)
+        anchors = _valleys([kept.found.fit.deformation for kept in run])[-3:]
+        if len(anchors) < 3 or anchors[2] - anchors[0] < FEWEST_FRAMES:
+            return None
+        for _ in range(anchors[1] - 1):  # if these three fail, the next attempt has a new one
+            self._run.popleft()
+        first, second, third = poses = np.array([run[n].found.moving_to_fixed for n in anchors])
+        drift = max(scan.gap_mm(first, second), scan.gap_mm(second, third))
+        if drift > STEADY * found.evidence.limit_mm or not all(run[n].found.verdict.trusted for n in anchors):
+            return None
+        numbers = [anchors[0] + n for n in spread_evenly(anchors[2] - anchors[0], BLENDED_UP_TO)]
+        scans = [replace(run[n].at(_between(poses, anchors, n)), mask=self._reference.scans[0].mask) for n in numbers]
+        # A path bends between two anchors about an eighth as far as it does over three, but a breath is not so even.
+        bend = scan.gap_mm(first + third, 2 * second) / 4
+        view = View(Reference(scans, self._reference.estimator), range(len(scans)), float(np.hypot(bend, drift / 5)))
+        return view, run[anchors[1]].found
+
+
+def shows_the_heart(found: Estimate) -> bool:
+    """Near the pose, at whatever phase."""
+    return found.is_near or (found.fit.similarity > SAME_HEART and not found.fit.may_be_clutter)
+
+
+def _valleys(values: Sequence[float]) -> list[int]:
+    """The lowest place in each deep valley that the values have left again. Noise makes no valley."""
+    low, high = min(values), max(values)
+    valleys, lowest = [], None
+    for n, value in enumerate(values):
+        if value < low + 0.3 * (high - low) and (lowest is None or value < values[lowest]):
+            lowest = n
+        elif value > low + 0.55 * (high - low) and lowest is not None:
+            valleys += [lowest] if lowest else []  # at the very start, the values may have been lower before
+            lowest = None
+    return valleys
+
+
+def _between(poses: np.ndarray, places: Sequence[int], place: int) -> np.ndarray:
+    """Linear interpolation of poses that lie close together."""
+    pose = np.tensordot([np.interp(place, places, share) for share in np.eye(len(places))], poses, 1)
+    pose[:3, :3] = nearest_rotation(pose)
+    return pose

@@ -1,0 +1,155 @@
+"""A map of views: heartbeats or volumes, each with a pose against the reference. Tracking and mosaics share it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import hypot
+from typing import NamedTuple
+
+import numpy as np
+
+from usreg.align.estimation import Estimate
+from usreg.scan.inputs import spread_evenly
+from usreg.scan.working_grid import Scan
+from usreg.tracking.joint import JointPoses, Link, noise, rms_travel
+from usreg.tracking.loops import combine
+from usreg.tracking.outlines import Outline, Outlines
+from usreg.tracking.reference import Reference
+from usreg.trust.evidence import Evidence
+from usreg.trust.rules import CLEAR_ODDS
+from usreg.trust.volumes import Mapped, Mirror
+
+LEAST_SHARED = 0.2
+MOST_LINKS = 5
+LINK_FRAMES = 4
+USUAL_ERROR = 0.25
+"""Of a frame that lies wholly inside a view, as a share of the limit."""
+
+
+@dataclass(eq=False)
+class View:
+    reference: Reference
+    phases: Sequence[float]
+    """For each of its frames, the frame of the map's first heartbeat that is at the same phase."""
+    own_error_mm: float = 0.0
+    """How far its frames may lie from where they belong within it."""
+
+    @cached_property
+    def outline(self) -> Outline:
+        return Outline.of(self.reference.scans[self.reference.typical])
+
+    def phase(self, frame: float) -> float:
+        """Of a frame, or of the blend between two."""
+        before, after = self.phases[int(frame)], self.phases[int(frame + 0.5) % len(self.phases)]
+        return before + 0.5 if 0 < after - before <= 1 or (after == 0 and before > 0) else before
+
+
+class Placement(NamedTuple):
+    """What a new view would make of the map."""
+
+    poses: JointPoses
+    view: View
+    best: Estimate
+    """Its most precise link."""
+    links: list[Link]
+
+
+class ViewMap:
+    """The first view is the reference. Errors are those over its sector, or over a view's own if that is larger."""
+
+    def __init__(self, reference: Reference) -> None:
+        self.views = [View(reference, range(len(reference.scans)))]
+        self.limit_mm = reference.scans[0].limit_mm
+        self._sector = self.views[0].outline.points
+        self._solved(JointPoses.of_the_reference())
+
+    def shares(self, points: np.ndarray) -> np.ndarray:
+        """(views,): the share of (4, n) points of the reference's frame that each view shows."""
+        return self._outlines.hold(points).mean(1)
+
+    def ranked(self, shares: np.ndarray) -> list[int]:
+        """The views by the error that each would give an image of which they show these shares, the least first."""
+        own = USUAL_ERROR * self.limit_mm * self._leverage / np.maximum(shares, 0.01) ** 1.5
+        return np.hypot(own, self._error_mm).argsort(kind="stable").tolist()
+
+    def to_view(self, number: int, to_reference: np.ndarray) -> np.ndarray:
+        return self._to_view[number] @ to_reference
+
+    def through(self, number: int, found: Estimate) -> Estimate:
+        """An estimate against one view, as one against the reference."""
+        view, evidence = self.views[number], found.evidence
+        if evidence.frames.frame is not None:
+            evidence = evidence.at(frame=view.phase(evidence.frames.frame))
+        return Estimate(self.poses.to_reference[number] @ found.moving_to_fixed, self.counting(number, evidence))
+
+    def counting(self, number: int, evidence: Evidence) -> Evidence:
+        """With the view's own uncertainty, and the reference's limit."""
+        if self._error_mm[number] == 0:
+            return evidence
+        mapped = Mapped(float(self._error_mm[number]), float(self._leverage[number]))
+        return replace(evidence, limit_mm=self.limit_mm).adding(mapped)
+
+    def place(
+        self, view: View, guess: np.ndarray, basis: Estimate, known: Mapping[int, Estimate] = {}
+    ) -> Placement | None:
+        """Register a new view, which lies near `guess`, to each that it overlaps. None if no link is trusted.
+
+        `basis` is the trusted estimate that gave the guess. It has ruled out a mirror image. `known` are trusted links
+        from a search, by view.
+        """
+        mirror = basis.mirror or [Mirror(basis.fit.odds - CLEAR_ODDS)]
+        shared, links, estimates = self._outlines.hold(guess @ view.outline.points), [], []
+        for number in sorted({*(-shared.sum(1)).argsort(kind="stable")[:MOST_LINKS].tolist(), *known}):
+            overlap = view.outline.points[:, shared[number]]
+            smaller = min(self.views[number].reference.cubic_mm / view.reference.cubic_mm, 1)
+            found = known.get(number)
+            if found is None and shared[number].mean() >= LEAST_SHARED * smaller:
+                found = _link(self.views[number].reference, view.reference, self.to_view(number, guess), mirror)
+            if found is not None:
+                overlap = overlap if overlap.shape[1] >= 6 else view.outline.points
+                estimates.append(found)
+                links.append(Link(number, found.moving_to_fixed, overlap, found.verdict.expected_error_mm))
+        if not links:
+            return None
+        poses = self.poses.adding(links)
+        miss_mm = max(poses.miss_mm(link) - link.error_mm for link in links)
+        best = min(estimates, key=lambda estimate: estimate.verdict.expected_error_mm)
+        return Placement(poses, replace(view, own_error_mm=max(view.own_error_mm, miss_mm)), best, links)
+
+    def error_mm(self, number: int) -> float:
+        return float(self._error_mm[number])
+
+    def would_err_mm(self, placement: Placement) -> float:
+        return self._error(placement.poses, len(self.views), placement.view)
+
+    def add(self, placement: Placement) -> None:
+        self.views.append(placement.view)
+        self._solved(placement.poses)
+
+    def drop(self, number: int) -> None:
+        del self.views[number]
+        self._solved(self.poses.without(number))
+
+    def _solved(self, poses: JointPoses) -> None:
+        self.poses, self._to_view = poses, np.linalg.inv(poses.to_reference)
+        self._outlines = Outlines([view.outline for view in self.views], poses.to_reference)
+        self._error_mm = np.array([self._error(poses, number, view) for number, view in enumerate(self.views)])
+        sectors = (pose @ view.outline.points for pose, view in zip(poses.to_reference, self.views, strict=True))
+        self._leverage = np.array([max(rms_travel(noise(points, 1), self._sector), 1) for points in sectors])
+
+    def _error(self, poses: JointPoses, number: int, view: View) -> float:
+        own = poses.to_reference[number] @ view.outline.points
+        return hypot(max(poses.error_mm(number, own), poses.error_mm(number, self._sector)), view.own_error_mm)
+
+
+def _link(fixed: Reference, moving: Reference, guess: np.ndarray, mirror: Sequence[Mirror]) -> Estimate | None:
+    """Frames of one view find their phase in the other, from a pose within a few mm. Half must be trusted."""
+    if len(fixed.scans) == 1 < len(moving.scans):
+        back = _link(moving, fixed, np.linalg.inv(guess), mirror)
+        return back and Estimate(np.linalg.inv(back.moving_to_fixed), back.evidence)
+    scans: list[Scan] = [moving.scans[n] for n in spread_evenly(len(moving.scans), LINK_FRAMES)]
+    trusted = [found for scan in scans if (found := fixed.follow(scan, guess).adding(*mirror)).verdict.trusted]
+    if 2 * len(trusted) < len(scans):
+        return None
+    joint = combine(trusted, scans[0])
+    return joint if joint.verdict.trusted else None

@@ -1,0 +1,141 @@
+"""Following live volumes through a map of views, and growing the map."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from usreg.align.estimation import Estimate
+from usreg.scan.sector import Survey, survey
+from usreg.scan.working_grid import Scan
+from usreg.tracking.learning import FirstBeat, NewView, shows_the_heart
+from usreg.tracking.outlines import Outline
+from usreg.tracking.reference import Reference
+from usreg.tracking.steadiness import largest_sway
+from usreg.tracking.views import LEAST_SHARED, View, ViewMap
+from usreg.trust.volumes import Mirror, OffPhase
+from usreg.volume import Volume
+
+MOST_VIEWS = 24
+"""Then a new view replaces the one that was used longest ago."""
+SEARCHED_VIEWS = 6
+"""By one frame. The others have their turn in the frames that follow."""
+NEW_BELOW = 0.72
+"""The probe is in a new view if no view shows this share of its sector."""
+MOST_VIEW_ERROR = 0.6
+"""A view that is less certain than this share of the limit would leave its frames no room for their own error."""
+
+
+class _Setup(NamedTuple):
+    """The sector stays where it was for as long as tracking holds."""
+
+    geometry: object
+    sector: Survey
+    outline: Outline
+
+
+class VolumeFollower:
+    def __init__(self, reference: Reference) -> None:
+        self.map = ViewMap(reference)
+        self.learning = False
+        self._device, self._masked = reference.estimator.device, reference.scans[0].mask is not None
+        self._first_beat = FirstBeat(reference) if len(reference.scans) == 1 else None
+        self._new_view = NewView(reference)
+        self._by_use = list(self.map.views)
+        """The one that was used last comes last."""
+        self._searched = 0
+        self._setup: _Setup | None = None
+        self._mirror: tuple[object, list[Mirror]] | None = None
+        """The geometry of the last volume that was checked against its mirror image, and what that showed."""
+
+    @property
+    def knows_the_beat(self) -> bool:
+        return self._first_beat is None
+
+    def locate(self, volume: Volume, guess: np.ndarray) -> tuple[Scan, Estimate, bool]:
+        """The estimate against the reference, and whether its pose is near enough to start the next frame from."""
+        geometry = volume.voxels.shape, volume.voxels.dtype, volume.voxel_to_world.tobytes()
+        setup = self._setup if self._setup and self._setup.geometry == geometry else _survey(volume, geometry)
+        mirror = self._mirror[1] if self._mirror and self._mirror[0] == geometry else []
+        scan = Scan(volume, setup.sector).on(self._device)
+        shares = self.map.shares(guess @ setup.outline.points)
+        number, found = self._follow(scan, guess, shares, mirror)
+        if not self._is_near(found):
+            setup = _survey(volume, geometry)
+            scan = replace(scan, sector=setup.sector)
+            number, found = self._search(scan, setup.outline, guess, shares)
+            shares = self.map.shares(found.moving_to_fixed @ setup.outline.points)
+
+        near = self._is_near(found)
+        self._setup = setup if near else None
+        if found.verdict.trusted:
+            self._by_use.sort(key=lambda view: view is self.map.views[number])
+            self._mirror = (geometry, found.mirror) if found.mirror else self._mirror
+        if self._first_beat is not None:
+            return scan, self._against_one_volume(self._first_beat, scan, found), near
+        self.learning = found.verdict.trusted and shares.max() < NEW_BELOW and not self._masked
+        if self.learning and (view := self._new_view.offer(scan, found)):
+            self._add(view, found)
+        return scan, found, near
+
+    def _is_near(self, found: Estimate) -> bool:
+        return found.is_near or (self._first_beat is not None and self._first_beat.expects(found))
+
+    def _follow(self, scan: Scan, guess: np.ndarray, shares: np.ndarray, mirror: list[Mirror]) -> tuple[int, Estimate]:
+        """Refine the guess in the best view and, if that is not trusted, in the next best."""
+        first, *others = self.map.ranked(shares)
+        tried = {}
+        for number in [first, *(number for number in others[:1] if shares[number] > 2 * LEAST_SHARED)]:
+            near = self.map.views[number].reference.follow(scan, self.map.to_view(number, guess))
+            tried[number] = self.map.through(number, near.adding(*mirror))
+            if tried[number].verdict.trusted:
+                return number, tried[number]
+        return max(tried.items(), key=lambda item: item[1].fit.odds)
+
+    def _search(self, scan: Scan, outline: Outline, guess: np.ndarray, shares: np.ndarray) -> tuple[int, Estimate]:
+        """A quick search of each view, the nearest first, and a thorough one of the most promising."""
+        first, *others = self.map.ranked(shares)
+        if len(others) >= SEARCHED_VIEWS:
+            others = np.roll(sorted(others), -self._searched)[: SEARCHED_VIEWS - 1].tolist()
+            self._searched += len(others)
+        glances = {}
+        for number in first, *others:
+            glances[number] = self.map.views[number].reference.glance(scan, self.map.to_view(number, guess))
+            if glances[number].found.is_sure:
+                break
+        number = max(glances, key=lambda number: np.nan_to_num(glances[number].found.fit.odds, nan=-np.inf))
+        reference = self.map.views[number].reference
+        found = self.map.through(number, reference.confirm(glances[number], scan, self.map.to_view(number, guess)))
+        shares = self.map.shares(found.moving_to_fixed @ outline.points)
+        if found.fit.odds > 0 and self.map.ranked(shares)[0] != number:  # it was seen at the edge of a neighbour
+            better, closer = self._follow(scan, found.moving_to_fixed, shares, found.mirror)
+            if closer.verdict.trusted:
+                return better, closer
+        return number, found
+
+    def _against_one_volume(self, first_beat: FirstBeat, scan: Scan, found: Estimate) -> Estimate:
+        self.learning = shows_the_heart(found)
+        if (learned := first_beat.offer(scan, found)) and self._add(*learned):
+            self._first_beat, self._new_view = None, NewView(learned[0].reference)
+            self._drop(self.map.views[0])
+        swing_mm = largest_sway(scan) * found.fit.deformation * found.fit.spacing_mm
+        return found.adding(OffPhase(swing_mm))
+
+    def _add(self, view: View, basis: Estimate) -> bool:
+        placement = self.map.place(view, np.eye(4), basis)
+        if placement is None or self.map.would_err_mm(placement) > MOST_VIEW_ERROR * self.map.limit_mm:
+            return False
+        self.map.add(placement)
+        self._by_use.append(placement.view)
+        if len(self.map.views) > MOST_VIEWS:
+            self._drop(next(view for view in self._by_use if view is not self.map.views[0]))
+        return True
+
+    def _drop(self, view: View) -> None:
+        self._by_use.remove(view)
+        self.map.drop(self.map.views.index(view))
+
+
+def _survey(volume: Volume, geometry: object) -> _Setup:
+    scan = Scan(volume, survey(volume))
+    return _Setup(geometry, scan.sector, Outline.of(scan))
