@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from benchmarks.looks import Specimen
 from benchmarks.pairs import any_heart, any_recording, generator, rays_for
+from training.comparison.looks import Specimen
 from usreg.compute.backend import to_floats
 from usreg.compute.grids import sample
 from usreg.simulation import Heart, Scanner

@@ -2,11 +2,13 @@
 
 import argparse
 import sys
+from pathlib import Path
 
 from usreg.cli.report import BAD_INPUT, INTERRUPTED, print_error
 from usreg.errors import InputError
 
 from .arguments import add_data_options, add_device_option, add_preset_options, add_training_options, number
+from .comparison.command import compare_command
 from .experiments.arms import EXPERIMENTS
 from .experiments.commands import cost_command, experiment_command
 from .runs import prepare_command, train_command
@@ -40,6 +42,14 @@ def _parser(prog: str) -> argparse.ArgumentParser:
     train.add_argument("--mixed-precision", action=argparse.BooleanOptionalAction)
     train.set_defaults(run=train_command)
 
+    compare = commands.add_parser("compare", help="a run's weights beside the shipped ones, on its held-out patients")
+    compare.add_argument("folder", type=Path, metavar="RUN", help="the --out of a finished run")
+    compare.add_argument("--data", type=Path, required=True, metavar="DIR", help="the --data of that run")
+    compare.add_argument("--pairs", type=number(int, 1), default=240, help="of known motion (default: %(default)s)")
+    compare.add_argument("--seed", type=number(int, 0, 2**30), default=0)
+    add_device_option(compare)
+    compare.set_defaults(run=compare_command)
+
     prepare = commands.add_parser("prepare", help="only preprocess --data into --cache, to train on another machine")
     add_data_options(prepare)
     add_preset_options(prepare)
@@ -48,6 +58,7 @@ def _parser(prog: str) -> argparse.ArgumentParser:
     experiment = commands.add_parser("experiment", help="repeat the thesis's experiments: a table and a plot of each")
     experiment.add_argument("names", nargs="+", choices=EXPERIMENTS, metavar="NAME", help=", ".join(EXPERIMENTS))
     experiment.add_argument("--folds", type=int, default=5, help="(default: %(default)s)")
+    experiment.add_argument("--seeds", type=number(int, 1), default=1, help="how often to train each fold (default: 1)")
     add_data_options(experiment)
     add_preset_options(experiment, network="thesis")
     add_training_options(experiment)

@@ -100,15 +100,22 @@ def digest(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
 
+def read_or_skip(path: Path, read: Callable[[Path], T]) -> T | None:
+    """None, and a line that says why, for a file of no use. A lack of memory is no fault of the file's."""
+    try:
+        return read(path)
+    except InputError as error:
+        if OUT_OF_MEMORY in str(error):
+            raise
+        _skip(path, str(error).removeprefix(f"{path}: "))
+        return None
+
+
 def _prepare(path: Path, cached: Path, preprocessing: Preprocessing, needed: bool) -> bool:
-    """Whether the file is of use. A lack of memory is no fault of the file's, and ends the run."""
+    """Whether the file is of use."""
     if not cached.exists():
-        try:
-            prepared = preprocessing.run(path)
-        except InputError as error:
-            if needed or OUT_OF_MEMORY in str(error):
-                raise
-            _skip(path, str(error).removeprefix(f"{path}: "))
+        prepared = preprocessing.run(path) if needed else read_or_skip(path, preprocessing.run)
+        if prepared is None:
             return False
         save(cached, prepared)
     return True

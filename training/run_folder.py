@@ -10,6 +10,12 @@ from usreg.errors import InputError
 from .storage import load, save, write_bytes
 
 WEIGHTS = "weights.safetensors"
+SPLIT = "split.json"
+LATER_OPTIONS: dict[str, dict[str, Any]] = {
+    "thesis": {"passes": 1, "supervised": False, "muon": False},
+    "slices": {"passes": 1, "stages": 4, "fresh": False},
+}
+"""By network: options that the runs of the first release lack, with the values that those runs had."""
 
 
 @dataclass(frozen=True)
@@ -24,13 +30,24 @@ class RunFolder:
             return None
         checkpoint = load(self.path / "checkpoint.pt")
         try:
-            earlier = json.loads((self.path / "config.json").read_bytes())
+            earlier = self._config()
             changed = [name for name in config if earlier[name] != config[name]]
         except (OSError, ValueError, KeyError, TypeError):
             raise InputError(f"{self.path}: its config.json is missing or damaged; choose another --out") from None
         if changed:
             raise InputError(f"{self.path}: it holds a run with other {', '.join(changed)}; choose another --out")
         return checkpoint
+
+    def finished(self) -> tuple[dict[str, Any], list[str]]:
+        """The settings of a run that has ended, and the patients that it held out."""
+        try:
+            return self._config(), list(map(str, json.loads((self.path / SPLIT).read_bytes())["held_out"]))
+        except (OSError, ValueError, KeyError, TypeError):
+            raise InputError(f"{self.path}: it holds no finished run, with config.json and {SPLIT}") from None
+
+    def _config(self) -> dict[str, Any]:
+        config = json.loads((self.path / "config.json").read_bytes())
+        return config | {"options": LATER_OPTIONS.get(config["network"], {}) | config["options"]}
 
     def save(self, checkpoint: dict[str, Any], weights: bytes) -> None:
         """The checkpoint goes last: a run that it calls finished has its weights."""

@@ -12,9 +12,10 @@ from accelerate.utils import set_seed
 from usreg.errors import InputError
 
 from .arguments import chosen_preset
+from .comparison.trials import METHODS
 from .patients import Patient, digest, load_patients, split
 from .presets import NETWORKS, Preset
-from .run_folder import WEIGHTS
+from .run_folder import SPLIT, WEIGHTS
 from .storage import write_bytes
 from .trainer import Settings, Task, make_accelerator, train
 
@@ -42,6 +43,8 @@ def train_command(args: argparse.Namespace) -> None:
     )
     train_on(preset.settings, training, held_out, accelerator, args.out)
     accelerator.print(f"Weights: {args.out / WEIGHTS}")
+    if held_out and args.data and preset.settings.network in METHODS:
+        accelerator.print(f"To see whether they beat the shipped ones: usreg compare {args.out} --data {args.data}")
     accelerator.end_training()
 
 
@@ -52,18 +55,19 @@ def patients_for(preset: Preset, data: Path | None, cache: Path) -> list[Patient
 
 def train_on(
     settings: Settings, training: list[Patient], held_out: list[Patient], accelerator: Accelerator, out: Path
-) -> Task:
+) -> tuple[Task, list[dict[str, float]]]:
+    """Also returns the validations."""
     sides = {"training": training, "held_out": held_out}
     settings = replace(settings, data=digest([[patient.fingerprint for patient in side] for side in sides.values()]))
     set_seed(settings.seed)
     task = import_module(NETWORKS[settings.network], __package__).make_task(
         settings, training, held_out, accelerator.device
     )
-    train(task, settings, accelerator, out)
+    history = train(task, settings, accelerator, out)
     if accelerator.is_main_process:
         names = {side: sorted(patient.name for patient in patients) for side, patients in sides.items()}
-        write_bytes(out / "split.json", json.dumps(names, indent=1).encode())
-    return task
+        write_bytes(out / SPLIT, json.dumps(names, indent=1).encode())
+    return task, history
 
 
 def _source(patients: list[Patient]) -> str:

@@ -64,7 +64,7 @@ def test_the_figures_describe_the_motion(simulated_pair):
 
 
 def test_overlap_is_measured():
-    from benchmarks.pairs import overlap
+    from training.comparison.tiers import overlap
 
     pair = pair_of("apart")
     assert usreg.register(pair.fixed, pair.moving).overlap == pytest.approx(overlap(pair), abs=0.06)

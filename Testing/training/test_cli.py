@@ -60,10 +60,10 @@ def test_the_full_size_takes_a_step_saves_and_loads(tmp_path, monkeypatch):
 
 
 def test_an_experiment_on_recordings_writes_its_table_and_plot(tmp_path, patients, simulated_pair):
-    options = "--preset thesis-small --folds 2 --steps 2 --batch 2 --validations 1"
+    options = "--preset thesis-small --folds 2 --seeds 2 --steps 2 --batch 2 --validations 1"
     assert training(f"experiment cross-validation precision {options} --data {{}} --out {{}}", patients, tmp_path) == 0
     rows = list(csv.DictReader((tmp_path / "precision.csv").read_text().splitlines()))
-    assert len({(row["arm"], row["patient"], row["method"]) for row in rows}) == len(rows) == 2 * 3 * 3
+    assert len({(row["arm"], row["patient"], row["method"], row["seed"]) for row in rows}) == len(rows) == 36
 
     def mean(method, column):
         return np.mean([float(row[column]) for row in rows if (row["arm"], row["method"]) == ("full", method)])
@@ -71,7 +71,8 @@ def test_an_experiment_on_recordings_writes_its_table_and_plot(tmp_path, patient
     assert mean("default", "error_mm") < 1 < 3 < mean("nothing", "error_mm")
     assert mean("default", "ncc") > mean("nothing", "ncc") + 0.05
     assert f"| all folds | 3 | {mean('nothing', 'ncc'):.3f} |" in (tmp_path / "cross-validation.md").read_text("utf-8")
-    assert "Peak memory" in (tmp_path / "precision.md").read_text(encoding="utf-8")
+    for words in ("Peak memory", "mm over seeds", "at step | 0 | 2 |"):
+        assert words in (tmp_path / "precision.md").read_text(encoding="utf-8")
     assert len(Image.open(tmp_path / "precision.png").getcolors(2**24)) > 3
 
     barely_trained = tmp_path / "end-diastole-bilateral-full/fold-1/weights.safetensors"

@@ -3,6 +3,7 @@
 import argparse
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import cast
 
@@ -29,28 +30,34 @@ def experiment_command(args: argparse.Namespace) -> None:
     args.preset = args.preset or ("thesis" if real else "thesis-small")
     preset = chosen_preset(args)
     accelerator = make_accelerator(args.device, preset.settings.mixed_precision, args.out)
-    scores_of = cache(lambda arm: _cross_validate(preset, arm, args))
+    outcome_of = cache(lambda arm: _cross_validate(preset, arm, args))
     for name in args.names:
         experiment = EXPERIMENTS[name]
-        groups = {label: scores_of(arm) for label, arm in experiment.arms.items()}
+        outcomes = {label: outcome_of(arm) for label, arm in experiment.arms.items()}
         if not accelerator.is_main_process:
             continue
+        groups = {label: scores for label, (scores, _) in outcomes.items()}
+        curves = {label: histories for label, (_, histories) in outcomes.items()}
         notes = [report.difference(groups)] if len(groups) == 2 else []
+        notes.append(report.progress(curves))
         raw = report.as_csv(groups)
         if name == "cross-validation":
             (scores,) = groups.values()
             groups = {f"fold {n}": [s for s in scores if s.fold == n] for n in range(1, args.folds + 1)} | groups
         if name == "precision":
+            if accelerator.mixed_precision == "no":
+                notes.append("This processor has no bfloat16, so both arms were trained in full precision.")
             notes.append(cost_table(preset.settings, args.device, args.out).rstrip())
         title = (
             f"{name}: {'recorded' if real else 'simulated'} patients, {args.folds} folds, "
+            f"{args.seeds} seed{'s' * (args.seeds > 1)}, "
             f"{preset.settings.options['side']}³ patches, {preset.settings.steps} steps "
             f"from {preset.settings.start or 'random'} weights"
         )
         parts = [f"# {title}", report.table(groups).rstrip(), *notes, f"The thesis: {experiment.thesis_found}\n"]
         write_bytes(args.out / f"{name}.md", "\n\n".join(parts).encode())
         write_bytes(args.out / f"{name}.csv", raw.encode())
-        write_bytes(args.out / f"{name}.png", report.plot(groups, title))
+        write_bytes(args.out / f"{name}.png", report.plot(groups, curves, title))
         print("\n\n".join(parts))
     accelerator.wait_for_everyone()
     accelerator.end_training()
@@ -60,7 +67,8 @@ def cost_command(args: argparse.Namespace) -> None:
     print(cost_table(chosen_preset(args).settings, args.device, Path()))
 
 
-def _cross_validate(preset: Preset, arm: Arm, args: argparse.Namespace) -> list[Score]:
+def _cross_validate(preset: Preset, arm: Arm, args: argparse.Namespace) -> tuple[list[Score], list[report.History]]:
+    """Every seed has the same patients and folds, so that seeds differ only by the luck of training."""
     settings = arm.applied_to(preset.settings)
     accelerator = make_accelerator(args.device, settings.mixed_precision, args.out)
     if args.data or args.cache:
@@ -68,14 +76,15 @@ def _cross_validate(preset: Preset, arm: Arm, args: argparse.Namespace) -> list[
             patients = patients_for(replace(preset, settings=settings), args.data, args.cache or args.out / "cache")
     else:
         patients = simulated_patients(settings, settings.options["simulated_patients"], accelerator.device)
-    scores = []
-    for fold, (training, held_out) in enumerate(folds(patients, args.folds, settings.seed), 1):
-        accelerator.print(f"{arm}, fold {fold} of {args.folds}")
-        out = args.out / str(arm) / f"fold-{fold}"
+    scores, histories = [], []
+    splits = list(enumerate(folds(patients, args.folds, settings.seed), 1))
+    for repeat, (fold, (training, held_out)) in product(range(args.seeds), splits):
+        seeded = replace(settings, seed=settings.seed + repeat)
+        accelerator.print(f"{arm}, seed {seeded.seed}, fold {fold} of {args.folds}")
+        out = args.out / str(arm) / (f"fold-{fold}" + f"-seed-{seeded.seed}" * (repeat > 0))
         accelerator = make_accelerator(args.device, settings.mixed_precision, out)
-        task = cast(ThesisTask, train_on(settings, training, held_out, accelerator, out))
-        if accelerator.is_main_process:
-            scores += [
-                score for patient in held_out for score in score_patient(task, patient, fold, accelerator.device)
-            ]
-    return scores
+        task, history = train_on(seeded, training, held_out, accelerator, out)
+        histories.append(history)
+        for patient in held_out if accelerator.is_main_process else ():
+            scores += score_patient(cast(ThesisTask, task), patient, fold, accelerator.device)
+    return scores, histories

@@ -13,10 +13,10 @@ from accelerate import Accelerator
 
 from usreg.papers.thesis.network import AffineNetwork
 
+from ..tables import markdown
 from ..thesis.loss import dissimilarity
 from ..thesis.recipe import patch_size
 from ..trainer import Settings, make_accelerator
-from .report import markdown
 
 LONGEST_TIMING_S = 3.0
 

@@ -29,6 +29,7 @@ class Score(NamedTuple):
     """Of the raw voxels where both sectors overlap, on the recorded pairs if the patient has any."""
     error_mm: float
     """On the pairs whose motion is known."""
+    seed: int
 
 
 @torch.no_grad()
@@ -38,9 +39,8 @@ def score_patient(task: ThesisTask, patient: Patient, fold: int, device: torch.d
     known = known_cases(recordings, filter, task.size, np.random.default_rng(list(patient.name.encode())))
     figures = np.array([_figures(task, case, filter, device) for case in recorded + known])
     correlations, errors = figures[: len(recorded) or None, :, 0].mean(0), figures[len(recorded) :, :, 1].mean(0)
-    return [
-        Score(fold, patient.name, *row) for row in zip(METHODS, correlations.tolist(), errors.tolist(), strict=True)
-    ]
+    rows = zip(METHODS, correlations.tolist(), errors.tolist(), strict=True)
+    return [Score(fold, patient.name, *row, task.settings.seed) for row in rows]
 
 
 def _figures(task: ThesisTask, case: Case, filter: str, device: torch.device) -> list[tuple[float, float]]:

@@ -7,6 +7,7 @@ from usreg.cli.report import BAD_INPUT, print_error
 
 COMMANDS = {
     "train": "Train a network on your own recordings, or on the simulator.",
+    "compare": "Tell whether a run's weights beat the shipped ones on its held-out patients.",
     "prepare": "Only preprocess recordings, to train on another machine.",
     "experiment": "Repeat the thesis's experiments.",
 }
