@@ -67,8 +67,7 @@ def peers(weights: Path | None) -> dict[str, Method]:
         assert weights is not None
         model, probe = dahman.load(weights, CPU), find_probe(pair.fixed)
         placed = on_slice(probe, pair.moving)
-        images = dahman.network_input(pair.fixed, probe.to_world, pair.moving, placed, model.side)
-        return probe.to_world @ np.linalg.inv(placed @ dahman.to_motion(to_array(model(images[None]))[0]))
+        return probe.to_world @ np.linalg.inv(dahman.register(model, pair.fixed, probe.to_world, pair.moving, placed))
 
     return SIMPLEITK | ({"paper's network": network} if weights else {})
 

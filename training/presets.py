@@ -8,6 +8,7 @@ Both lists of patients are empty where the simulator is the only source.
 
 from dataclasses import dataclass
 
+from .run_folder import LATER_OPTIONS
 from .trainer import Settings
 
 
@@ -26,7 +27,7 @@ NETWORKS = {
 
 _BRAINS = tuple(f"brain-us/resect-{n:02}.nii.gz" for n in range(1, 7))
 _CHESTS = tuple(f"lidc-idri-{n:04}.nii.gz" for n in range(1, 4))
-_THESIS = {
+_THESIS = LATER_OPTIONS["thesis"] | {
     "side": 128,
     "fitted": False,
     "filter": "bilateral",
@@ -37,8 +38,15 @@ _THESIS = {
     "simulated_patients": 26,
 }
 _COARSE = _THESIS | {"side": 16, "fitted": True, "augment": True, "eased_start": True, "checkpointing": False}
-_SLICES = {"side": 128, "patients": 20, "pairs_a_patient": 200, "imagenet": "timm/resnet18.a1_in1k"}
+_REPEATED = _COARSE | {"passes": 8, "muon": True}
+_SLICES = LATER_OPTIONS["slices"] | {
+    "side": 128,
+    "patients": 20,
+    "pairs_a_patient": 200,
+    "imagenet": "timm/resnet18.a1_in1k",
+}
 _SLICES_SMALL = _SLICES | {"side": 64}
+_SLICES_FRESH = _SLICES_SMALL | {"fresh": True, "stages": 1, "passes": 4, "patients": 102, "pairs_a_patient": 25}
 
 # Without --preset, a network takes the first of its presets here.
 PRESETS = {
@@ -70,10 +78,26 @@ PRESETS = {
     "thesis-coarse": Preset(
         Settings("thesis", 2000, 32, 1e-3, options=_COARSE | {"filter": "any", "simulated_patients": 50})
     ),
+    "thesis-supervised": Preset(
+        Settings(
+            "thesis",
+            steps=2400,
+            batch=32,
+            learning_rate=2e-3,
+            validations=4,
+            held_out=0.1,
+            start="shipped",
+            options=_REPEATED | {"supervised": True, "filter": "any", "phase": "any", "simulated_patients": 80},
+        )
+    ),
     "slices": Preset(Settings("slices", 10_000, 32, 1e-3, held_out=0.1, options=_SLICES)),
     # The CT benchmark measures on the third chest, so it is left out.
     "slices-small": Preset(
         Settings("slices", 10_000, 16, 1e-3, held_out=0.0, options=_SLICES_SMALL),
+        files=tuple(f"ct/{name}" for name in _CHESTS[:2]),
+    ),
+    "slices-fresh": Preset(
+        Settings("slices", 2400, 16, 4e-3, validations=4, held_out=0.0, options=_SLICES_FRESH),
         files=tuple(f"ct/{name}" for name in _CHESTS[:2]),
     ),
 }

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,9 @@ import torch
 
 from Testing.stored import STORED
 from training.cli import main
+from training.presets import PRESETS
+from training.run_folder import LATER_OPTIONS, RunFolder
+from usreg import InputError
 from usreg.align.weights import read_descriptor
 
 
@@ -33,3 +37,13 @@ def test_the_run_resumes_from_its_cache(monkeypatch, capsys):
     assert "resuming after step 2 of 4" in capsys.readouterr().out
     *kept, last = json.loads(Path("run/validation.json").read_text())
     assert (kept, last["step"]) == (before, 4)
+
+
+@pytest.mark.parametrize("preset", ["thesis-coarse", "slices-small"])
+def test_a_run_from_before_the_later_options_resumes_with_their_old_values_only(preset):
+    config = asdict(PRESETS[preset].settings)
+    options = {name: value for name, value in config["options"].items() if name not in LATER_OPTIONS[config["network"]]}
+    Path("run/config.json").write_text(json.dumps(config | {"options": options}))
+    assert RunFolder(Path("run")).open(config)["step"] == 2
+    with pytest.raises(InputError, match="other options"):
+        RunFolder(Path("run")).open(config | {"options": config["options"] | {"passes": 2}})

@@ -43,18 +43,22 @@ class SliceTask(Task):
 
     def validate(self) -> dict[str, float]:
         found = torch.cat([self.network(images.float()) for images in self.held_out.images.split(32)]).float()
-        truth = self.held_out.targets
-        return {
-            "error_mm": (_landmarks(found) - _landmarks(truth)).abs().median().item(),
-            "translation_mm": (found - truth)[:, :2].norm(dim=1).median().item(),
-            "rotation_deg": (found - truth)[:, 2].abs().median().item(),
-        }
+        return figures(found, self.held_out.targets)
 
     def weights_file(self) -> bytes:
         return dahman.serialise(self.network)
 
 
-def _landmarks(motions: Tensor) -> Tensor:
+def figures(found: Tensor, truth: Tensor) -> dict[str, float]:
+    """The paper's three medians, for (n, 3) motions."""
+    return {
+        "error_mm": (landmarks(found) - landmarks(truth)).abs().median().item(),
+        "translation_mm": (found - truth)[:, :2].norm(dim=1).median().item(),
+        "rotation_deg": (found - truth)[:, 2].abs().median().item(),
+    }
+
+
+def landmarks(motions: Tensor) -> Tensor:
     """(n, 3) -> (n, 8): where each motion takes the landmarks, as complex numbers."""
     points = torch.view_as_complex(motions.new_tensor(LANDMARKS))
     return points * (-1j * motions[:, 2:].deg2rad()).exp() + torch.complex(motions[:, :1], motions[:, 1:2])

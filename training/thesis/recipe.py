@@ -23,6 +23,7 @@ from .task import ThesisTask
 
 VOLUME_SIDES = (80, 256)
 """The least and the most voxels across a simulated volume."""
+ANY_PHASE = "any"
 VALIDATION_PATIENTS = 12
 """At most this many of the held-out patients are scored during training."""
 
@@ -30,12 +31,14 @@ VALIDATION_PATIENTS = 12
 def patch_size(settings: Settings) -> PatchSize:
     """Also refuses options that make no sense."""
     options = settings.options
-    for name, allowed in (("filter", (*FILTERS, weights.ANY_FILTER)), ("phase", PHASES)):
+    for name, allowed in (("filter", (*FILTERS, weights.ANY_FILTER)), ("phase", (*PHASES, ANY_PHASE))):
         if options[name] not in allowed:
             raise InputError(f"--set {name}: expected one of {', '.join(allowed)}, got {options[name]}")
     if not 2 * LEAST_VOXELS <= options["side"] <= 256 or settings.batch < 2:
         raise InputError(f"the thesis's network needs a side of {2 * LEAST_VOXELS} to 256, and a batch of 2 or more")
-    return PatchSize(options["side"], options["fitted"])
+    if options["passes"] > weights.MOST_PASSES:
+        raise InputError(f"--set passes: expected at most {weights.MOST_PASSES}, got {options['passes']}")
+    return PatchSize(options["side"], options["fitted"], options["passes"])
 
 
 def filter_for(settings: Settings, patient: str) -> str:
@@ -44,13 +47,18 @@ def filter_for(settings: Settings, patient: str) -> str:
     return FILTERS[int(digest(patient), 16) % len(FILTERS)] if name == weights.ANY_FILTER else name
 
 
+def phase_for(settings: Settings, patient: str) -> str:
+    name = settings.options["phase"]
+    return list(PHASES)[int(digest((patient, "phase")), 16) % len(PHASES)] if name == ANY_PHASE else name
+
+
 def preprocessing(settings: Settings) -> Preprocessing:
     size, phase = patch_size(settings), settings.options["phase"]
 
     def run(path: Path) -> dict[str, Any]:
         from usreg.files import read_sequence
 
-        volume = as_recording(frame_at(read_sequence(path).frames, phase))
+        volume = as_recording(frame_at(read_sequence(path).frames, phase_for(settings, path.parent.name)))
         return _stored(volume, None, filter_for(settings, path.parent.name), size, CPU)
 
     return Preprocessing(f"thesis-{size.side}{'-fitted' * size.fitted}-{settings.options['filter']}-{phase}", run)
@@ -61,7 +69,7 @@ def simulated_patients(settings: Settings, count: int, device: torch.device) -> 
     size, patients, first = patch_size(settings), [], settings.seed * 10**6
     for number in range(first, first + count):
         name = f"simulated-{number}"
-        frames = simulated_frames(number, settings.options["phase"], int(np.clip(2 * size.side, *VOLUME_SIDES)), device)
+        frames = simulated_frames(number, phase_for(settings, name), int(np.clip(2 * size.side, *VOLUME_SIDES)), device)
         recordings = [_stored(*frame, filter_for(settings, name), size, device) for frame in frames]
         patients.append(Patient(name, recordings, name))
     return patients
@@ -84,11 +92,14 @@ def make_task(settings: Settings, training: list[Patient], held_out: list[Patien
         if options["eased_start"]:
             _ease(network)
 
-    cases = []
+    rng, cases = np.random.default_rng([settings.seed, 1]), []
     for patient in training:
         recordings = recordings_of(patient, device)
         itself = [Case(recordings[0], recordings[0], None)] * options["augment"]
-        cases += [case for case in recorded_cases(recordings) or itself if _holds_patches(case, size)]
+        found = recorded_cases(recordings) or itself
+        if options["supervised"]:
+            found = known_cases(recordings, filter_for(settings, patient.name), size, rng)
+        cases += [case for case in found if _holds_patches(case, size)]
     rng, scored = np.random.default_rng(settings.seed), []
     for patient in held_out[:VALIDATION_PATIENTS]:
         known = known_cases(recordings_of(patient, device), filter_for(settings, patient.name), size, rng)

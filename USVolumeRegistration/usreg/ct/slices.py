@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from usreg.compute.backend import run_on, to_array, to_floats
+from usreg.compute.backend import run_on, to_floats
 from usreg.ct import attempts, plans, reach
 from usreg.ct.inputs import as_ct, as_echo_frames
 from usreg.ct.reach import Reach
@@ -62,8 +62,7 @@ def register_slice(
             return found
         network = dahman.load(weights, target)
         echo = echoes[found.evidence.frames.us_frame or 0]
-        images = dahman.network_input(echo, probe.to_world, ct, placed, network.side).to(target)
-        pose = placed @ dahman.to_motion(to_array(network(images[None]))[0])
+        pose = dahman.register(network, echo, probe.to_world, ct, placed)
         gap = series.scene(0).ruler.between(*to_floats(np.stack([pose, found.probe_to_ct]), target)[:, None])
         return found._replace(probe_to_ct=pose, evidence=found.evidence.adding(OtherMethod(float(gap))))
 

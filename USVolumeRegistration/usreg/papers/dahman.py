@@ -1,26 +1,47 @@
 """The network of Dahman, Bessière and Dillenseger (2022), which regresses a 2D rigid motion from the two images.
 
-The paper gives neither the input's size nor the widths of the last three convolutions: those here are this project's.
+The paper does not give the input's size, the stage of ResNet18 whose features it takes, or the widths of the last three
+convolutions: those here are this project's.
 """
 
+from itertools import pairwise
+from math import prod
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from usreg import weights
-from usreg.compute.backend import CPU, to_floats
+from usreg.compute.backend import CPU, to_array, to_floats
 from usreg.compute.grids import lattice
-from usreg.scan.regrid import regrid
+from usreg.scan.regrid import Grid, regrid
 from usreg.volume import Volume
 
 NAME = "slices"
 PREPROCESSING = "160 mm below the apex, grey by its RMS, -300 to 500 HU"
 FIELD_MM = 160.0
 ABOVE_APEX_MM = 15.0
-WIDTHS = (128, 64, 32)
+CHANNELS = (64, 64, 128, 256, 512)
+"""Of ResNet18's stem, and of each of its stages."""
+STAGES = len(CHANNELS) - 1
+HEADS = {
+    1: ((64, 64, 32), (2, 1, 1)),
+    2: ((64, 64, 32), (1, 1, 1)),
+    3: ((128, 64, 32), (1, 1, 1)),
+    4: ((128, 64, 32), (1, 1, 1)),
+}
+"""By the stages in use: the widths and the strides of the last three convolutions."""
+MOST_PASSES = 32
+
+
+class GreyStem(nn.Conv2d):
+    """ImageNet's first convolution. A grey image is alike in all three colours, so their kernels are summed."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._conv_forward(input, self.weight.sum(1, keepdim=True).to(memory_format=torch.channels_last), None)
 
 
 class Block(nn.Module):
@@ -36,46 +57,87 @@ class Block(nn.Module):
         return (self.bn2(self.conv2(self.bn1(self.conv1(x)).relu())) + self.downsample(x)).relu()
 
 
-def resnet18() -> nn.Sequential:
-    """ResNet18 up to its last feature map. The names are those of the published ImageNet weights."""
+def resnet18(stages: int = STAGES) -> nn.Sequential:
+    """ResNet18 up to the feature map of one of its stages. The names are those of the published ImageNet weights."""
     network = nn.Sequential()
-    network.add_module("conv1", nn.Conv2d(3, 64, 7, 2, 3, bias=False))
+    network.add_module("conv1", GreyStem(3, 64, 7, 2, 3, bias=False))
     network.add_module("bn1", nn.BatchNorm2d(64))
     network.add_module("relu", nn.ReLU())
     network.add_module("pool", nn.MaxPool2d(3, 2, 1))
-    for number, (inputs, outputs) in enumerate(((64, 64), (64, 128), (128, 256), (256, 512)), 1):
+    for number, (inputs, outputs) in enumerate(pairwise(CHANNELS[: stages + 1]), 1):
         network.add_module(f"layer{number}", nn.Sequential(Block(inputs, outputs), Block(outputs, outputs)))
     return network
 
 
 class SliceNetwork(nn.Module):
-    """`side` is the input's, in pixels, and a multiple of 32."""
+    """`side` is the input's, in pixels, and a multiple of 32.
 
-    def __init__(self, side: int) -> None:
+    With fewer `stages` of ResNet18 the two images meet while their features are still local, so the head can learn to
+    match them. `passes` is how often `find_pose` applies the network.
+    """
+
+    def __init__(self, side: int, stages: int = STAGES, passes: int = 1) -> None:
         super().__init__()
-        self.side = side
-        self.us, self.ct = resnet18(), resnet18()
+        if not (1 <= stages <= STAGES and 1 <= passes <= MOST_PASSES):
+            raise ValueError(f"expected 1 to {STAGES} stages and 1 to {MOST_PASSES} passes")
+        self.side, self.stages, self.passes = side, stages, passes
+        self.us, self.ct = resnet18(stages), resnet18(stages)
+        widths, strides = HEADS[stages]
         blocks = [
-            nn.Sequential(nn.Conv2d(inputs, outputs, 5, padding=2, bias=False), nn.BatchNorm2d(outputs), nn.ReLU())
-            for inputs, outputs in zip((1024, *WIDTHS), WIDTHS, strict=False)
+            nn.Sequential(nn.Conv2d(inputs, outputs, 5, stride, 2, bias=False), nn.BatchNorm2d(outputs), nn.ReLU())
+            for (inputs, outputs), stride in zip(pairwise((2 * CHANNELS[stages], *widths)), strides, strict=True)
         ]
-        self.head = nn.Sequential(*blocks, nn.Flatten(), nn.Linear(WIDTHS[-1] * (side // 32) ** 2, 3))
+        cells = side // (2 ** (stages + 1) * prod(strides))
+        self.head = nn.Sequential(*blocks, nn.Flatten(), nn.Linear(widths[-1] * cells**2, 3))
+
+    def features(self, images: Tensor) -> Tensor:
+        return torch.cat([self.us(images[:, :1]), self.ct(images[:, 1:])], 1)
 
     def forward(self, images: Tensor) -> Tensor:
         """(B, 2, side, side) -> (B, 3): mm across the beam, mm along it, and degrees about the apex."""
-        us, ct = images[:, :, None].expand(-1, -1, 3, -1, -1).unbind(1)
-        return self.head(torch.cat([self.us(us), self.ct(ct)], 1))
+        return self.head(self.features(images))
 
 
-def network_input(us: Volume, probe_to_us: np.ndarray, ct: Volume, probe_to_ct: np.ndarray, side: int) -> Tensor:
-    """(2, side, side): both planes, as seen from the probe's frame before registration."""
-    spacing = FIELD_MM / side
-    points = lattice((side, 1, side), spacing, CPU).view(-1, 3) + torch.tensor([0, 0, FIELD_MM / 2 - ABOVE_APEX_MM])
-    grey, units = (
-        regrid(image, spacing).at(points, to_floats(pose[None])).view(side, side)
-        for image, pose in ((us, probe_to_us), (ct, probe_to_ct))
-    )
-    return torch.stack([grey / (2 * grey.square().mean().sqrt() + 1e-9), (units.clamp(-300, 500) - 50) / 200])
+class Plane(NamedTuple):
+    """An image at the network's pixel size, and where in it the probe is taken to be."""
+
+    grid: Grid
+    probe_to_world: np.ndarray
+
+    @classmethod
+    def of(cls, image: Volume, probe_to_world: np.ndarray, side: int) -> "Plane":
+        return cls(regrid(image, FIELD_MM / side), probe_to_world)
+
+    def at(self, points: Tensor) -> Tensor:
+        """(H, W, 3) points of the probe's frame -> (H, W)."""
+        return self.grid.at(points.view(-1, 3), to_floats(self.probe_to_world[None])).view(points.shape[:2])
+
+
+def field(side: int, width_mm: float = FIELD_MM) -> Tensor:
+    """(side, side, 3): the pixels of the network's input, or of a wider square around it, in the probe's frame."""
+    return lattice((side, 1, side), width_mm / side, CPU)[:, 0] + torch.tensor([0, 0, FIELD_MM / 2 - ABOVE_APEX_MM])
+
+
+def normalised(grey: Tensor, units: Tensor) -> Tensor:
+    """Ultrasound and CT, both (..., side, side) -> the network's input, (..., 2, side, side)."""
+    level = 2 * grey.square().mean((-2, -1), keepdim=True).sqrt() + 1e-9
+    return torch.stack([grey / level, (units.clamp(-300, 500) - 50) / 200], -3)
+
+
+@torch.no_grad()
+def find_pose(network: SliceNetwork, us: Plane, ct: Plane, passes: int | None = None) -> np.ndarray:
+    """The probe's frame in the CT, 4x4. Each pass cuts the CT afresh, where the last one left the probe."""
+    points, device = field(network.side), next(network.parameters()).device
+    grey = us.at(points)
+    for _ in range(passes or network.passes):
+        found = network(normalised(grey, ct.at(points))[None].to(device))
+        ct = Plane(ct.grid, ct.probe_to_world @ to_motion(to_array(found.float())[0]))
+    return ct.probe_to_world
+
+
+def register(network: SliceNetwork, us: Volume, probe_to_us: np.ndarray, ct: Volume, placed: np.ndarray) -> np.ndarray:
+    """`find_pose` for two images, where `placed` is the probe's frame in the CT before registration."""
+    return find_pose(network, Plane.of(us, probe_to_us, network.side), Plane.of(ct, placed, network.side))
 
 
 def to_motion(parameters: np.ndarray) -> np.ndarray:
@@ -91,7 +153,8 @@ def to_parameters(motion: np.ndarray) -> np.ndarray:
 
 def serialise(network: SliceNetwork) -> bytes:
     tensors = {name: tensor.half() if tensor.ndim > 1 else tensor for name, tensor in network.state_dict().items()}
-    return weights.serialise(tensors, NAME, {"side": network.side}, PREPROCESSING)
+    architecture = {"side": network.side, "stages": network.stages, "passes": network.passes}
+    return weights.serialise(tensors, NAME, architecture, PREPROCESSING)
 
 
 def read(path: Path, device: torch.device = CPU) -> SliceNetwork:

@@ -2,7 +2,7 @@
 
 import torch
 
-from usreg.papers.thesis.network import AffineNetwork
+from usreg.papers.thesis.network import AffineNetwork, ResidualDenseBlock
 
 
 def count(*modules):
@@ -40,8 +40,20 @@ def test_an_untrained_network_answers_with_the_identity():
 
 def test_checkpointing_keeps_less_and_gives_the_same_gradients():
     (plain, kept_plain), (checkpointed, kept) = gradients(), gradients(checkpointing=True)
-    torch.testing.assert_close(checkpointed, plain)
+    for one, other in zip(checkpointed, plain, strict=True):  # sums in another order; the next test is exact
+        assert (one - other).norm() <= 1e-3 * other.norm() + 1e-4
     assert kept < 0.8 * kept_plain
+
+
+def test_a_dense_block_grown_by_source_is_the_plain_one():
+    torch.manual_seed(0)
+    block, x = ResidualDenseBlock(9, checkpointing=True).double(), torch.randn(2, 9, 4, 4, 4).double().requires_grad_()
+    plain = block(x)
+    block.checkpointing = False
+    quick = block(x)
+    torch.testing.assert_close(quick, plain)
+    inputs = [x, *block.parameters()]
+    torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), inputs) for y in (quick, plain)))
 
 
 def test_mixed_precision_gives_no_gradient_to_weights_that_only_meet_padding():

@@ -13,16 +13,36 @@ from usreg.papers.thesis.patches import cut, place_patches
 from usreg.papers.thesis.scans import Filtered, PatchSize
 
 VOXELS_AT_ONCE = 2**23
+PATCHES_IN_A_PASS = 12
+ZOOM = 0.75
+"""Of the patches of a repeated pass. More of a smaller patch lies inside the sector, and it shows finer detail."""
 
 
 def align(network: AffineNetwork, fixed: Filtered, moving: Filtered, size: PatchSize) -> np.ndarray:
-    """moving_to_fixed, 4x4 in RAS mm."""
-    patches = place_patches(fixed, moving, size)
+    """moving_to_fixed, 4x4 in RAS mm.
+
+    The network finds only a part of a motion, so several passes come nearer than one. Each looks at a few patches,
+    turned another way, so that its mistakes are not those of the pass before.
+    """
+    patches, found = place_patches(fixed, moving, size), np.eye(4)
+    if size.passes == 1:
+        return _one_pass(network, fixed, moving, patches, found, size.side)
+    rng = np.random.default_rng(0)
+    for _ in range(int(size.passes)):
+        some = rng.permutation(patches)[:PATCHES_IN_A_PASS]
+        some[:, :3, :3] = some[:, :3, :3] @ np.linalg.qr(rng.normal(size=(len(some), 3, 3)))[0] * ZOOM
+        found = _one_pass(network, fixed, moving, some, found, size.side)
+    return found
+
+
+def _one_pass(
+    network: AffineNetwork, fixed: Filtered, moving: Filtered, patches: np.ndarray, so_far: np.ndarray, side: int
+) -> np.ndarray:
     affines = []
-    for some in np.array_split(patches, min(-(-len(patches) * size.side**3 // VOXELS_AT_ONCE), len(patches))):
-        pairs = cut(fixed, moving, some, some, size.side)
+    for some in np.array_split(patches, min(-(-len(patches) * side**3 // VOXELS_AT_ONCE), len(patches))):
+        pairs = cut(fixed, moving, some, np.linalg.inv(so_far) @ some, side)
         affines.append(network(pairs[:, :1], pairs[:, 1:2]))
-    return rigid_motion(patches, torch.cat(affines).cpu())
+    return rigid_motion(patches, torch.cat(affines).cpu()) @ so_far
 
 
 def rigid_motion(patches: np.ndarray, affines: Tensor) -> np.ndarray:

@@ -1,10 +1,11 @@
 """The regression network of Røise (2020): two patches in, the affine map between them out."""
 
 from itertools import pairwise
+from typing import cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
+from torch.nn.functional import conv3d, interpolate
 from torch.utils.checkpoint import checkpoint
 
 CHANNELS = (8, 16, 32, 64, 128)
@@ -31,13 +32,28 @@ class ResidualDenseBlock(nn.Module):
         self.layers.append(nn.Conv3d(channels + DENSE_LAYERS * GROWTH, channels, 1, bias=False))
 
     def forward(self, x: Tensor) -> Tensor:
+        if not (self.checkpointing and self.training):
+            return _on_all(self.layers[-1], *self._grown_by_source(x)) + x
         features = [x]
         for layer in self.layers:
-            if self.checkpointing and self.training:
-                features.append(checkpoint(_on_all, layer, *features, use_reentrant=False, preserve_rng_state=False))
-            else:
-                features.append(_on_all(layer, *features))
+            features.append(checkpoint(_on_all, layer, *features, use_reentrant=False, preserve_rng_state=False))
         return features[-1] + x
+
+    def _grown_by_source(self, x: Tensor) -> list[Tensor]:
+        """The input and each dense layer's output, with every one of them convolved once for all the layers after it.
+
+        The sums are the same, but few inputs and many outputs suit a CPU's kernels about twice as well as the reverse.
+        """
+        layers = [cast(nn.Sequential, layer) for layer in self.layers[:-1]]
+        kernels = [
+            layer.get_parameter("0.weight").split([x.shape[1], *[GROWTH] * n], 1) for n, layer in enumerate(layers)
+        ]
+        features, sums = [x], list[Tensor]()
+        for n, layer in enumerate(layers):
+            parts = conv3d(features[n], torch.cat([kernel[n] for kernel in kernels[n:]]), padding=1).split(GROWTH, 1)
+            own, *sums = map(torch.add, sums, parts) if n else parts
+            features.append(layer[2](layer[1](own.contiguous(memory_format=torch.channels_last_3d))))
+        return features
 
 
 class EncoderStage(nn.Module):

@@ -18,6 +18,8 @@ from usreg.volume import Volume
 PATCH_MM = 128 * 0.7
 FITTED = (0.6, 0.85)
 """The least and the most that a fitted patch is wide, in sides of a cube as large as the sector."""
+SAMPLES = 3.0
+"""Along each axis, at least this many of a fine volume's voxels are filtered for one voxel of a patch."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class PatchSize:
     """In voxels."""
     fitted: bool
     """Whether a patch may cover other than PATCH_MM, to suit the sector."""
+    passes: int = 1
+    """How often patches are cut and the network is applied. The thesis does so once."""
 
 
 class Filtered(NamedTuple):
@@ -47,6 +51,7 @@ def filter_volume(volume: Volume, filter: str, size: PatchSize, device: torch.de
     patch_mm = PATCH_MM
     if size.fitted:
         patch_mm = float(np.clip(PATCH_MM, *np.array(FITTED) * survey(volume).cubic_mm ** (1 / 3)))
+    volume = thinned(volume, patch_mm / size.side / SAMPLES)
     voxels = to_tensor(volume.voxels, device)
     inside = fill_sector(voxels > 0)
     grey = voxels if voxels.dtype == torch.uint8 else voxels * (255 / voxels.max())
@@ -60,3 +65,10 @@ def filter_volume(volume: Volume, filter: str, size: PatchSize, device: torch.de
     grid_to_voxel = np.diag([*steps[::-1], 1])
     grid_to_voxel[:3, 3] = (shape[::-1] - 1) / 2
     return Filtered(image.round_().clamp_(0, 255).byte(), volume.voxel_to_world @ grid_to_voxel, patch_mm)
+
+
+def thinned(volume: Volume, spacing_mm: float) -> Volume:
+    """Every n-th voxel, at most `spacing_mm` apart. Unlike a mean, that leaves the filters the speckle they expect."""
+    x, y, z = np.maximum(spacing_mm // volume.spacing, 1).astype(int).tolist()
+    voxels = np.ascontiguousarray(volume.voxels[::z, ::y, ::x])
+    return Volume(voxels, volume.voxel_to_world @ np.diag([x, y, z, 1]), volume.name)

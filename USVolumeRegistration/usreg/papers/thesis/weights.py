@@ -12,6 +12,7 @@ from usreg.papers.thesis.scans import PatchSize
 SHIPPED = weights.FOLDER / "thesis-coarse.safetensors"
 ANY_FILTER = "any"
 """Of weights that were trained behind each of the filters."""
+MOST_PASSES = 32
 
 
 def serialise(network: AffineNetwork, size: PatchSize, filter: str) -> bytes:
@@ -28,10 +29,10 @@ def read(path: Path, filter: str, checkpointing: bool = False) -> tuple[AffineNe
         raise InputError(f"{path}: the weights were trained with the filter {trained}, but {filter} is chosen")
 
     def build() -> AffineNetwork:
-        side = PatchSize(**header["architecture"]).side
-        if side < 1:
-            raise ValueError(side)
-        return AffineNetwork(side, checkpointing)
+        size = PatchSize(**header["architecture"])
+        if size.side < 1 or size.passes not in range(1, MOST_PASSES + 1):
+            raise ValueError(size)
+        return AffineNetwork(size.side, checkpointing)
 
     return weights.restore(path, build, tensors), PatchSize(**header["architecture"])
 
