@@ -9,16 +9,19 @@ from typing import TYPE_CHECKING, Any
 from usreg.options import VERSION
 
 if TYPE_CHECKING:
+    from usreg.ct.landmarks import Landmarks as Landmarks
     from usreg.ct.location import locate as locate
     from usreg.ct.slices import register_slice as register_slice
     from usreg.errors import InputError as InputError
     from usreg.files import read_sequence as read_sequence
     from usreg.files import read_volume as read_volume
     from usreg.registration import register as register
+    from usreg.reports.showing import picture as picture
     from usreg.result import Registration as Registration
     from usreg.scan.filters import bilateral as bilateral
     from usreg.scan.filters import nlm as nlm
     from usreg.scan.filters import preprocess as preprocess
+    from usreg.scan.resample import resample as resample
     from usreg.tracking.mosaic import Mosaic as Mosaic
     from usreg.tracking.mosaic import stitch as stitch
     from usreg.tracking.phases import cardiac_phases as cardiac_phases
@@ -30,6 +33,7 @@ __version__ = VERSION
 _HOMES = {
     "InputError": "errors",
     "Mosaic": "tracking.mosaic",
+    "Landmarks": "ct.landmarks",
     "Registration": "result",
     "Tracker": "tracking.tracker",
     "Volume": "volume",
@@ -37,11 +41,13 @@ _HOMES = {
     "cardiac_phases": "tracking.phases",
     "locate": "ct.location",
     "nlm": "scan.filters",
+    "picture": "reports.showing",
     "preprocess": "scan.filters",
     "read_sequence": "files",
     "read_volume": "files",
     "register": "registration",
     "register_slice": "ct.slices",
+    "resample": "scan.resample",
     "stitch": "tracking.mosaic",
 }
 __all__ = list(_HOMES)

@@ -1,6 +1,7 @@
 """What a registration returns."""
 
 from dataclasses import asdict, dataclass, field, replace
+from html import escape
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,9 @@ from usreg.trust.gate import judge
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
+
+FARTHEST_MOTION_MM = 200.0
+"""Two sectors that share anatomy lie closer than this, unless their headers have different origins."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +77,42 @@ class Registration:
         given = {name: np.asarray(value).tolist() for name, value in options.items() if value is not None}
         given = {name: value for name, value in given.items() if value != ""}
         return replace(self, weights=weights or self.weights, options=self.options | given)
+
+    @property
+    def in_ct(self) -> bool:
+        """Whether the moving image is a CT, as for `locate` and `register_slice`."""
+        return "same_phase" in self.options
+
+    @property
+    def is_motion(self) -> bool:
+        """Whether `rotation_deg` and `shift_mm` tell of a movement, and not of where two headers put their origins."""
+        return not self.in_ct and self.shift_mm <= FARTHEST_MOTION_MM
+
+    def summary(self) -> dict[str, str]:
+        """The result for a person, as labels and their texts. The verdict comes first."""
+        rows = {"Trusted" if self.trusted else "NOT TRUSTED": self.reason}
+        similarity = f"{self.similarity_after:.2f}"
+        if self.is_motion:
+            rows["Motion"] = f"{self.rotation_deg:.1f} degrees, {self.shift_mm:.1f} mm"
+            similarity = f"{self.similarity_before:.2f} before, {similarity} after"
+        if self.trusted:
+            rows["Expected error"] = f"up to {self.expected_error_mm:.1f} mm"
+        rows |= {"Overlap": f"{self.overlap:.0%}", "Similarity": similarity}
+        for image in ("CT", "US"):
+            if (number := self.signs.get(f"{image.lower()}_frame")) is not None:
+                rows[f"{image} frame"] = f"{number:.0f}"
+        rows["Time"] = f"{self.seconds:.2f} s on {self.device}"
+        return rows | {"Made with": f"usreg {self.version}, weights: {self.weights}"}
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+        cell, verdict = "text-align: left", f"color: white; background: {'#1a7f37' if self.trusted else '#b35900'}"
+        rows = (
+            f'<tr style="{"" if number else verdict}">'
+            f'<th style="{cell}">{label}</th><td style="{cell}">{escape(text)}</td></tr>'
+            for number, (label, text) in enumerate(self.summary().items())
+        )
+        return f"<table>{''.join(rows)}</table>"
 
     def to_sitk(self) -> "sitk.Transform":
         """The motion in ITK's convention: a fixed point to its moving point, LPS."""

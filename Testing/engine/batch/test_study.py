@@ -164,12 +164,10 @@ def test_the_report_counts_sorts_and_loads_nothing(study):
     sources = [given["src"].removeprefix("data:image/jpeg;base64,") for _, given in page.tags if "src" in given]
     pictures = [np.asarray(Image.open(BytesIO(b64decode(source))), dtype=float) for source in sources]
     assert len(pictures) == 7  # none for the failed row, and a plot too for the tracked one
-    red, green, _ = pictures[5].transpose(2, 0, 1)  # the CT's blood lies where the echo is dark
-    before, after = (
-        np.corrcoef(red[rows][red[rows] > 25], green[rows][red[rows] > 25])[0, 1]
-        for rows in (np.s_[50:410, 20:1116], np.s_[448:808, 20:1116])
-    )
-    assert after < min(before, 0) - 0.2
+    blue = pictures[5][..., 2]  # the CT's blood, in the second row, lies where the echo above it is dark
+    step = (len(blue) - 100) // 2
+    echo, ct = (blue[top : top + step - 40, 20:1116] for top in (50, 50 + step))
+    assert echo[(echo > 10) & (ct > 150)].mean() < 0.7 * echo[(echo > 10) & (ct < 110)].mean()
 
 
 def test_a_second_run_computes_nothing_and_leaves_no_stale_file(study, capsys):

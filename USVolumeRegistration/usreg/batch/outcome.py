@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from usreg.batch.landmarks import Landmarks
 from usreg.batch.pairs import Row
+from usreg.ct.landmarks import Landmarks
 from usreg.result import Registration
 
 STATUSES = ("failed", "not trusted", "trusted")
@@ -45,12 +43,4 @@ class Outcome:
     @property
     def landmark_errors(self) -> dict[str, float]:
         """By their columns. Empty without landmarks."""
-        if not (self.result and self.landmarks):
-            return {}
-        before, after = map(self.landmarks.errors_mm, (np.eye(4), self.result.moving_to_fixed))
-        return {
-            "landmarks": len(after),
-            "landmark_error_mm": float(after.mean()),
-            "landmark_error_max_mm": float(after.max()),
-            "landmark_error_before_mm": float(before.mean()),
-        }
+        return self.landmarks.figures(self.result) if self.result and self.landmarks else {}

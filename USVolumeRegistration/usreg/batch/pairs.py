@@ -8,6 +8,9 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from usreg.ct.landmarks import Landmarks, read_pair, read_start
 from usreg.errors import InputError
 from usreg.files.choices import Choice
 from usreg.files.table import DELIMITERS, Rows, read_text, split_rows
@@ -77,6 +80,13 @@ class Row:
             raise InputError(f"the {self.images[role]} cell is empty")
         spacing = self.cells[f"{role}_spacing"] or default_spacing
         return Choice(path, self.cells[f"{role}_frame"], spacing, self.cells[f"{role}_r_waves"])
+
+    def landmarks(self) -> Landmarks | None:
+        return read_pair(*map(self.path, LANDMARKS))
+
+    def start(self) -> np.ndarray | None:
+        """The pose in the `initial` cell."""
+        return read_start(self.path("initial"), self.landmarks())
 
     @property
     def paths(self) -> list[Path]:

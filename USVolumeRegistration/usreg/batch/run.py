@@ -15,7 +15,6 @@ from tqdm import tqdm
 from usreg.batch import ranks
 from usreg.batch.folder import claimed
 from usreg.batch.jobs import JOBS
-from usreg.batch.landmarks import Landmarks
 from usreg.batch.outcome import Outcome
 from usreg.batch.pairs import Row, read_pairs
 from usreg.batch.records import Records
@@ -74,7 +73,7 @@ def _do(pair: Row, folder: Path, spacing: str, records: Records, options: dict[s
     try:
         pair.check()
         with _FILES:
-            job, landmarks = JOBS[pair.task](pair, spacing, options), Landmarks.read(pair)
+            job, landmarks = JOBS[pair.task](pair, spacing, options), pair.landmarks()
         fingerprint = records.fingerprint([pair.task, *job.inputs()])
         if not (results := (earlier := records.load(fingerprint))):
             records.save(fingerprint, results := job.run())

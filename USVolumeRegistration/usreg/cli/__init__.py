@@ -8,7 +8,7 @@ import argparse
 import sys
 
 from usreg import __version__
-from usreg.cli import batch, demo, live, locate, register, replay, simulate, stitch, track, train
+from usreg.cli import apply, batch, demo, live, locate, register, replay, simulate, stitch, track, train
 from usreg.cli.report import BAD_INPUT, INTERRUPTED, native_stderr_muted, print_error
 from usreg.errors import OUT_OF_MEMORY, InputError, is_out_of_memory
 
@@ -21,6 +21,7 @@ _COMMANDS = {
     "live": live,
     "replay": replay,
     "locate": locate,
+    "apply": apply,
     "simulate": simulate,
 }
 _STATUSES = "exit status: 0 trusted, 2 bad input, bad usage or too little memory, 3 ran but not trusted"

@@ -19,22 +19,12 @@ TRUSTED, BAD_INPUT, NOT_TRUSTED, INTERRUPTED = 0, 2, 3, 130
 
 def as_text(result: "Registration", extra: dict[str, str]) -> str:
     """The result for a person, with `extra` rows below it."""
-    rows = {
-        "Trusted" if result.trusted else "NOT TRUSTED": result.reason,
-        "Motion": f"{result.rotation_deg:.1f} degrees, {result.shift_mm:.1f} mm",
-        **({"Expected error": f"up to {result.expected_error_mm:.1f} mm"} if result.trusted else {}),
-        "Overlap": f"{result.overlap:.0%}",
-        "Similarity": f"{result.similarity_before:.2f} before, {result.similarity_after:.2f} after",
-        "Time": f"{result.seconds:.2f} s on {result.device}",
-        "Made with": made_with(result),
-        **extra,
-    }
-    return as_rows(rows)
+    return as_rows(result.summary() | extra)
 
 
 def made_with(result: "Registration") -> str:
     """The options are on the command line already, and in the JSON."""
-    return f"usreg {result.version}, weights: {result.weights}"
+    return result.summary()["Made with"]
 
 
 def as_rows(rows: dict[str, str]) -> str:

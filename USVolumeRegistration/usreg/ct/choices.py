@@ -14,7 +14,7 @@ from usreg.files import Sequence, read_sequence
 from usreg.files.choices import Choice
 from usreg.result import Registration
 from usreg.scan.echoes import as_plane
-from usreg.scan.inputs import as_matrix
+from usreg.scan.inputs import SequenceSource, as_frames, as_sequence
 from usreg.volume import Volume
 
 
@@ -32,12 +32,14 @@ class Views:
     phase: float | None
 
     @classmethod
-    def read(cls, us: Choice, ct: Path, esophagus: Path | None, initial: Path | None, phase: float | None) -> "Views":
+    def read(
+        cls, us: Choice, ct: Path, esophagus: Path | None, start: np.ndarray | None, phase: float | None
+    ) -> "Views":
         loop = us.read_sequence()
         numbers = us.numbers(loop)
-        points, start = read_points(esophagus) if esophagus else None, as_matrix(initial) if initial else None
+        points = read_points(esophagus) if esophagus else None
         views = cls([loop.frames[n] for n in numbers], numbers, us.typed("us"), read_sequence(ct), points, start, phase)
-        if views.is_slice and (esophagus or initial or phase is not None or len(views.ct.frames) > 1):
+        if views.is_slice and (esophagus or start is not None or phase is not None or len(views.ct.frames) > 1):
             raise InputError(f"{ct}: a 2D CT must be one slice, with no esophagus, initial placement or phase")
         return views
 
@@ -71,9 +73,19 @@ class Views:
 
     def shown(self, result: Registration) -> tuple[Volume, Volume]:
         """The ultrasound frame and the CT frame that `result` rests on."""
-        echo = as_echo_frames(self.us)[self.numbers.index(int(result.signs.get("us_frame", self.numbers[0])))]
-        if self.is_slice:
-            return echo, as_plane(self.ct.frames[0])
-        if "ct_frame" in result.signs:
-            return echo, self.ct.frames[int(result.signs["ct_frame"])]
-        return echo, as_ct_frames(self.ct, self.phase or 0)[0]
+        number = self.numbers.index(int(result.signs.get("us_frame", self.numbers[0])))
+        return frames_shown(self.us, self.ct, replace(result, signs=result.signs | {"us_frame": number}))
+
+
+def frames_shown(us: SequenceSource, ct: SequenceSource, result: Registration) -> tuple[Volume, Volume]:
+    """The ultrasound frame and the CT frame that `result` rests on, of the images that it was found for."""
+    echoes, number = as_echo_frames(us), int(result.signs.get("us_frame", 0))
+    if number not in echoes:
+        raise InputError(f"ultrasound: the result rests on frame {number} of another loop; pass that loop")
+    ct = as_sequence(ct, "ct")
+    frames = as_frames(ct, "ct")
+    if min(frames[0].voxels.shape) == 1:
+        return echoes[number], as_plane(frames[0])
+    if "ct_frame" in result.signs:
+        return echoes[number], frames[int(result.signs["ct_frame"])]
+    return echoes[number], as_ct_frames(ct, result.options.get("phase", 0))[0]

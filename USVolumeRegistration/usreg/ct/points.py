@@ -43,11 +43,12 @@ def read_labelled_points(path: Path) -> tuple[np.ndarray, list[str]]:
     return points @ FLIP[:3, :3] if is_lps else points, labels
 
 
-def write_points(points: np.ndarray, path: Path) -> None:
-    """A .mrk.json curve, which Slicer opens."""
-    curve = {"type": "Curve", "coordinateSystem": "RAS", "controlPoints": [{"position": p} for p in points.tolist()]}
+def write_points(points: np.ndarray, path: Path, labels: list[str] | None = None) -> None:
+    """A .mrk.json curve, or with `labels` a list of points, which Slicer opens."""
+    placed = [{"position": point} | ({"label": labels[n]} if labels else {}) for n, point in enumerate(points.tolist())]
+    markup = {"type": "Fiducial" if labels else "Curve", "coordinateSystem": "RAS", "controlPoints": placed}
     with atomic_write(path) as scratch:
-        scratch.write_text(json.dumps({"@schema": _SCHEMA, "markups": [curve]}, indent=1))
+        scratch.write_text(json.dumps({"@schema": _SCHEMA, "markups": [markup]}, indent=1))
 
 
 _SCHEMA = (

@@ -4,36 +4,34 @@ import textwrap
 from os import PathLike
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from usreg.files.atomic import atomic_write
-from usreg.reports.drawing import AMBER, FAINT, GREEN, MAGENTA, PAPER, TEXT, write_line
+from usreg.reports.drawing import AMBER, FAINT, GREEN, MAGENTA, PAPER, TEXT, scale_bar, white_of, write_line
+from usreg.reports.fusion import draw_fusion
 from usreg.result import Registration
 from usreg.scan.resample import resample
 from usreg.volume import Volume
 
 _TILE, _GAP, _MARGIN, _LINE, _LETTERS = 360, 8, 20, 30, 19
 _PLANES = ((0, 2), (1, 2), (0, 1))  # the fixed volume's axes that run across and down each tile
-_WHITE_HU = 600.0
-"""With black at 0 HU, blood with contrast is bright, muscle dim, and fat and lung black."""
 _LEGEND = ("Fixed", "Moving", "Grey where they agree")
-_CT_LEGEND = ("Ultrasound", "CT", "The CT's bright blood fills the dark chambers where they agree")
 
 
 def write_picture(fixed: Volume, moving: Volume, result: Registration, path: str | PathLike[str]) -> None:
     with atomic_write(path) as scratch:
-        draw_picture(fixed, moving, result).save(scratch)
+        (draw_fusion if result.in_ct else draw_picture)(fixed, moving, result).save(scratch)
 
 
-def draw_picture(fixed: Volume, moving: Volume, result: Registration, is_ct: bool = False) -> Image.Image:
-    """Fixed in magenta and moving in green. Both are as from `as_ultrasound`, or with `is_ct` an echo and a CT.
+def draw_picture(fixed: Volume, moving: Volume, result: Registration) -> Image.Image:
+    """Fixed in magenta and moving in green. Both are as from `as_ultrasound`.
 
     A volume has a row of three planes for before and another for after. A 2D image has the two side by side.
     """
     flat = len(fixed.voxels) == 1
     side = (3 * _TILE + _GAP) // 2 if flat else _TILE
     planes, mm_per_pixel = _planes(fixed, _PLANES[-1:] if flat else _PLANES, side)
-    fixed_tiles = _tiles(fixed, planes, _white(fixed))
+    fixed_tiles = _tiles(fixed, planes, white_of(fixed))
     verdict = [] if result.trusted else textwrap.wrap(f"Not trusted. {result.reason}", 115)
     step = _LINE + side + _GAP
     after = (_MARGIN + side + _GAP, _MARGIN) if flat else (_MARGIN, _MARGIN + step)
@@ -42,21 +40,21 @@ def draw_picture(fixed: Volume, moving: Volume, result: Registration, is_ct: boo
     picture = Image.new("RGB", size, PAPER)
     draw = ImageDraw.Draw(picture)
 
-    motion = f"rotation {result.rotation_deg:.1f}°, shift {result.shift_mm:.1f} mm"
+    motion = f", rotation {result.rotation_deg:.1f}°, shift {result.shift_mm:.1f} mm" if result.is_motion else ""
     as_placed = np.isfinite(result.similarity_before) and "initial" not in result.options
     before = f"similarity {result.similarity_before:.2f}" if as_placed else "as the files place them"
     panels = (
         ((_MARGIN, _MARGIN), "Before", before, moving),
-        (after, "After", f"similarity {result.similarity_after:.2f}, {motion}", moving.moved(result.moving_to_fixed)),
+        (after, "After", f"similarity {result.similarity_after:.2f}{motion}", moving.moved(result.moving_to_fixed)),
     )
-    white = _WHITE_HU if is_ct else _white(moving)
+    white = white_of(moving)
     for (x, y), title, detail, placed in panels:
         write_line(draw, x, y, _LETTERS, (title, TEXT), (detail, FAINT))
         for n, (magenta, green) in enumerate(zip(fixed_tiles, _tiles(placed, planes, white), strict=True)):
             picture.paste(Image.fromarray(np.dstack([magenta, green, magenta])), (x + n * (side + _GAP), y + _LINE))
-    legend = zip(_CT_LEGEND if is_ct else _LEGEND, (MAGENTA, GREEN, FAINT), strict=True)
+    legend = zip(_LEGEND, (MAGENTA, GREEN, FAINT), strict=True)
     write_line(draw, _MARGIN, foot, _LETTERS, *legend)
-    _scale_bar(draw, picture.width - _MARGIN, foot, mm_per_pixel)
+    scale_bar(draw, picture.width - _MARGIN, foot, _LETTERS, mm_per_pixel)
     for n, line in enumerate(verdict, start=1):
         write_line(draw, _MARGIN, foot + n * _LINE, _LETTERS, (line, AMBER))
     return picture
@@ -80,18 +78,5 @@ def _planes(fixed: Volume, axes: tuple[tuple[int, int], ...], side: int) -> tupl
     return planes, mm_per_pixel
 
 
-def _white(volume: Volume) -> float:
-    """An echo's own gain is taken out, so that equal tissue is grey."""
-    sample = volume.voxels.ravel()[::7]
-    return float(np.quantile(sample[sample > 0], 0.995)) if sample.any() else float(volume.voxels.max())
-
-
 def _tiles(volume: Volume, planes: list[Volume], white: float) -> list[np.ndarray]:
     return [(255 * np.clip(resample(volume, plane).voxels[0] / white, 0, 1)).astype(np.uint8) for plane in planes]
-
-
-def _scale_bar(draw: ImageDraw.ImageDraw, right: int, y: int, mm_per_pixel: float) -> None:
-    mm = 10 * max(1, round(mm_per_pixel * _TILE / 50))
-    left = right - mm / mm_per_pixel
-    draw.line([(left, y + 12), (right, y + 12)], fill=TEXT, width=3)
-    draw.text((left - 10, y), f"{mm} mm", fill=FAINT, font=ImageFont.load_default(_LETTERS), anchor="ra")

@@ -10,7 +10,7 @@ from usreg.batch.outcome import Outcome
 from usreg.batch.pairs import Row
 from usreg.ct.choices import Views
 from usreg.errors import InputError
-from usreg.reports.picture import draw_picture
+from usreg.reports.fusion import draw_fusion
 from usreg.result import Registration
 
 _ANSWERS = dict.fromkeys(("yes", "true", "1", "1.0"), True) | dict.fromkeys(("", "no", "false", "0", "0.0"), False)
@@ -23,7 +23,7 @@ class Locate(Job):
             raise InputError(f"same_phase must be yes, no or empty, got {row.cells['same_phase']}")
         self._same_phase = _ANSWERS[answer]
         us, ct = row.choice("fixed", spacing), row.choice("moving", "").path
-        self._views = Views.read(us, ct, row.path("esophagus"), row.path("initial"), _phase(row.cells["phase"]))
+        self._views = Views.read(us, ct, row.path("esophagus"), row.start(), _phase(row.cells["phase"]))
 
     def inputs(self) -> list[object]:
         views = self._views
@@ -34,7 +34,7 @@ class Locate(Job):
         return [self._views.locate(self._same_phase, self.options["device"])]
 
     def pictures(self, results: list[Registration]) -> Iterator[Image]:
-        yield draw_picture(*self._views.shown(results[0]), results[0], is_ct=True)
+        yield draw_fusion(*self._views.shown(results[0]), results[0])
 
     def sum_up(self, results: list[Registration]) -> Outcome:
         signs = results[0].signs

@@ -10,7 +10,7 @@ from usreg.batch.pairs import Row
 from usreg.recordings import Recordings
 from usreg.reports.picture import draw_picture
 from usreg.result import Registration
-from usreg.scan.inputs import as_mask, as_matrix
+from usreg.scan.inputs import as_mask
 
 
 class Register(Job):
@@ -18,7 +18,7 @@ class Register(Job):
         super().__init__(row, spacing, options)
         self._recordings = Recordings.read(row.choice("fixed", spacing), row.choice("moving", spacing))
         self._given = {
-            "initial": as_matrix(initial) if (initial := row.path("initial")) else None,
+            "initial": row.start(),
             "fixed_mask": as_mask(row.path("fixed_mask"), "fixed"),
             "moving_mask": as_mask(row.path("moving_mask"), "moving"),
         }

@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 
+import usreg
 from Testing.engine.samples import rigid
 from usreg import InputError
-from usreg.batch.landmarks import Landmarks
 from usreg.batch.pairs import read_pairs
 
 POINTS = np.array([[10.0, 0, 5], [0, 20, -5], [-7, 3, 30]])
@@ -19,7 +19,7 @@ def read(folder, labels, other_labels, order):
     rows = [f"{n},{','.join(map(str, TWINS[n]))},0,0,0,1,1,1,0,{other_labels[n]},," for n in order]
     (folder / "b.fcsv").write_text("\n".join(["# CoordinateSystem = RAS", *rows]))
     (folder / "list.csv").write_text("fixed,moving,fixed_landmarks,moving_landmarks\na,b,a.mrk.json,b.fcsv")
-    return Landmarks.read(*read_pairs(folder / "list.csv"))
+    return read_pairs(folder / "list.csv")[0].landmarks()
 
 
 @pytest.mark.parametrize(("labels", "order"), [("abc", (2, 0, 1)), ("xyz", (0, 1, 2)), (["", "", ""], (0, 1, 2))])
@@ -31,3 +31,24 @@ def test_points_are_paired_by_label_or_else_in_order(tmp_path, labels, order):
 def test_labels_that_leave_the_pairing_open_are_refused(tmp_path, labels, other_labels):
     with pytest.raises(InputError, match="name each landmark alike"):
         read(tmp_path, labels, other_labels, (0, 1, 2))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_three_pairs_give_the_motion_and_never_a_mirror(seed):
+    points = np.random.default_rng(seed).uniform(-40, 40, (3, 3))
+    found = usreg.Landmarks(points, (points - rigid()[:3, 3]) @ rigid()[:3, :3]).moving_to_fixed
+    np.testing.assert_allclose(found, rigid(), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("fixed", "moving", "message"),
+    [
+        (POINTS[:2], TWINS[:2], "three or more"),
+        (np.outer([0, 10, 30], [1, 1, 0]), TWINS, "one line"),
+        (POINTS, 5 * TWINS, "check their order"),
+        (POINTS, TWINS[:2], "same number"),
+    ],
+)
+def test_landmarks_that_give_no_start_are_refused(fixed, moving, message):
+    with pytest.raises(InputError, match=message):
+        _ = usreg.Landmarks(fixed, moving).moving_to_fixed
