@@ -21,6 +21,7 @@ from benchmarks.ct_chests import OtherScanner
 from benchmarks.pairs import generator
 from training.slices.marks import public_marks
 from usreg.simulation import Heart, Scanner
+from usreg.simulation.artefacts import Artefacts
 from usreg.simulation.chest import Chest
 from usreg.trust import ct
 from usreg.trust.ct import LIMIT_MM, Bars
@@ -43,6 +44,8 @@ CONTRASTS = ((1, 1), (0.7, 0), (0.7, 0.3), (0, 0), (1, 0.5), (0.5, 0.5), (1, 0))
 REAL = ("lidc-idri-0001", "lidc-idri-0002", "lidc-idri-0001")
 SOUND = ("same phase", "turned", "gated", "beat", "beat, any CT", "turned loop")
 """The kinds of case that should be trusted."""
+LIFELIKE = 0.6
+"""The share of the loops that have haze, reverberation and the other artefacts."""
 KEPT = 0.98
 """The share of the right results that a bar starts from."""
 NEARLY_WRONG_MM = 4.5
@@ -129,6 +132,8 @@ def sample(form: str, kind: str, number: int) -> Sample:
     patients += 0 if kind in ct_cases.OTHER_CT else len(REAL)
     scanner = (Scanner if rng.uniform() < 0.5 else OtherScanner).random(rng)
     scanner = replace(scanner, rays=(40, 42, 96))
+    if kind in ct_cases.LOOPS and rng.uniform() < LIFELIKE:
+        scanner = replace(scanner, artefacts=Artefacts.random(rng))
     case = ct_cases.draw(kind, form, chest(number % patients), chest((number + 3) % patients), scanner, rng)
     stated = kind in ct_cases.STATED or (kind == "same phase" and form != "3D")
     result = case.run(stated)

@@ -55,6 +55,7 @@ class OtherScanner(Scanner):
         y, x, depth = torch.meshgrid(*((torch.arange(n) + 0.5) / n for n in self.rays), indexing="ij")
         slopes = [((x - 0.5) * np.radians(angles[1])).tan(), ((y - 0.5) * np.radians(angles[0])).tan(), x * 0 + 1]
         points = torch.nn.functional.normalize(torch.stack(slopes, -1), dim=-1) * (depth * self.depth_mm)[..., None]
+        points = self.artefacts.true_places(points, seed)
         tissue = anatomy.tissue(rigid.apply(to_floats(probe_to_body), points.view(-1, 3)).view_as(points))
 
         step, impedance = self.depth_mm / self.rays[2], tissue.impedance
@@ -64,10 +65,19 @@ class OtherScanner(Scanner):
         lag = round(9 / step)
         specular[..., lag:] += 0.15 * specular[..., :-lag] * (reflected[..., :-lag].abs() > 0.1)
 
+        amplitude, ray_angle = tissue.scatter * reaching + specular, np.radians(self.width_deg / self.rays[1])
+        gained = _depth_gain(reaching)  # the artefacts' strengths are stated against tissue as it is shown
+        amplitude = (
+            self.artefacts.on_power((amplitude * gained) ** 2, depth[0, 0] * self.depth_mm, ray_angle).sqrt() / gained
+        )
         scatterers, hiss = torch.randn(2, 2, *self.rays, generator=torch.Generator().manual_seed(seed))
         spread = [round(max(self.beam_deg * n / a, 0.4), 1) for n, a in zip(self.rays, angles, strict=False)] + [0.6]
-        field = blur(scatterers * (tissue.scatter * reaching + specular), spread)
+        field = blur(scatterers * amplitude, spread)
         envelope = (field / blur(scatterers, spread).std() + 0.2 * self.noise * hiss).square().sum(0).sqrt()
-        level = blur(reaching.mean((0, 1), keepdim=True), [0.3, 0.3, 12.0])
-        envelope /= (level / level.max()).clamp(min=0.08)
+        envelope *= gained
         return 255 * (envelope / envelope.flatten()[::7].quantile(0.985)).clamp(max=1) ** self.power
+
+
+def _depth_gain(reaching: Tensor) -> Tensor:
+    level = blur(reaching.mean((0, 1), keepdim=True), [0.3, 0.3, 12.0])
+    return 1 / (level / level.max()).clamp(min=0.08)

@@ -51,11 +51,10 @@ def find(
 def _first_to_stand_out(series: Series, reaches: Reaches, start: Tensor, bars: Bars, try_start: bool) -> Answer:
     """Each attempt keeps the earlier ones' poses, as answers and as rivals.
 
-    All pairs share one pose, so only a few are searched.
+    All pairs share one pose, so only a loop's mean, or a few frames of a gated CT, are searched.
     """
 
-    def search(pair: int, typical: Tensor) -> Tensor:
-        scene = series.scene(pair)
+    def search(scene: Scene, typical: Tensor) -> Tensor:
         poses = scene.candidates(within, typical)
         return scene.narrow(torch.cat([start[None], poses]) if try_start else poses, typical)
 
@@ -68,19 +67,20 @@ def _first_to_stand_out(series: Series, reaches: Reaches, start: Tensor, bars: B
 
     poses: list[Tensor] = []
     answers: list[Answer] = []
-    searched = sorted({0, round(END_SYSTOLE * len(series))})
+    pairs = sorted({0, round(END_SYSTOLE * len(series))})
+    searched = [series.overview] if series.is_loop else list(map(series.scene, pairs))
     for weights in echo_model.TYPICAL.values():
         typical = to_floats(np.array(weights), series.device)
         within = reaches(series, typical)
-        poses += [search(pair, typical) for pair in searched]
+        poses += [search(scene, typical) for scene in searched]
         leaders = _leading_pairs(series, torch.cat(poses), typical)
-        if series.probe.flat and leaders[0] not in searched:  # at another phase, a 2D image fits best in another plane
-            poses.append(search(leaders[0], typical))
+        if series.probe.flat and (leader := series.scene(leaders[0])) not in searched:
+            poses.append(search(leader, typical))  # at another phase, a 2D image fits best in another plane
         answers += [answer(pair, torch.cat(poses), typical) for pair in leaders]
         best = answers[int(best_first(torch.tensor([found.located.score for found in answers]))[0])]
         if judge(best.located.evidence).trusted:
             break
-        searched = [best.pair]
+        searched = [series.scene(best.pair)]
     return best
 
 

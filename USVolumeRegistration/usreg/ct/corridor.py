@@ -53,9 +53,7 @@ def places_around(heart: Tensor, materials: Grid) -> Tensor:
     places = reach.voxels_near(heart[None], AROUND_MM[1], materials)
     points = torch.nn.functional.pad(places, (0, 1), value=1.0).T
     air, _, contrast, *_ = materials.under(torch.eye(4, device=heart.device)[None], points)[0]
-    indices = materials.to_indices() @ points
-    size = to_floats(np.array(materials.values.shape[:0:-1])[:, None], heart.device)
-    scanned = ((indices > -3) & (indices < size + 2)).all(0)
+    scanned = materials.holds(points, margin=3)
     return places[
         scanned & (air < MOST_AIR) & (contrast < MOST_CONTRAST) & ((places - heart).norm(dim=1) > AROUND_MM[0])
     ]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from usreg.compute.backend import to_floats
 from usreg.compute.grids import gaussian_rows
@@ -33,18 +34,27 @@ class Rays(NamedTuple):
         return float(self.depths[1] - self.depths[0])
 
 
-def dense_rays(volume: Volume, probe: Probe, device: torch.device) -> Rays:
-    """Close enough together to lose nothing that a CT could show. The grey levels have an RMS of 1."""
-    shape = DENSE_2D if probe.flat else DENSE_3D
-    directions, depths = _geometry(probe, shape, device)
-    points, pose = (directions[:, :, None] * depths[:, None]).view(-1, 3), to_floats(probe.to_world[None], device)
-    image = regrid(volume, probe.far_mm / shape[2], device)
-    grey, in_array = Grid(torch.cat([image.values, torch.ones_like(image.values)]), image.to_world).at(points, pose)[0]
-    echoes = Grid(probe.outline.values.to(device), probe.outline.to_world).at(points, pose).view(shape)
-    # A ray with an echo anywhere is inside at every depth: black blood and black shadows are things seen.
-    inside = ((in_array.view(shape) > 0.9) & ((echoes > 0.9).sum(-1, keepdim=True) > 3)).float()
-    grey = (grey / in_array.clamp(min=0.5)).view(shape) * inside
-    return Rays(directions, depths, grey / (grey.square().sum() / inside.sum().clamp(min=1) + 1e-12).sqrt(), inside)
+class DenseRays:
+    """Reads the frames of one loop along rays close enough together to lose nothing that a CT could show."""
+
+    def __init__(self, probe: Probe, device: torch.device) -> None:
+        self._probe, self._shape = probe, DENSE_2D if probe.flat else DENSE_3D
+        self._directions, self._depths = _geometry(probe, self._shape, device)
+        points = (self._directions[:, :, None] * self._depths[:, None]).view(-1, 3)
+        self._points, self._pose = pad(points.T, (0, 0, 0, 1), value=1.0), to_floats(probe.to_world[None], device)
+        outline = Grid(probe.outline.values.to(device), probe.outline.to_world)
+        # A ray with an echo anywhere is inside at every depth: black blood and black shadows are things seen.
+        self._seen = (outline.at(points, self._pose).view(self._shape) > 0.9).sum(-1, keepdim=True) > 3
+        self._inside: Tensor | None = None
+
+    def of(self, frame: Volume) -> Rays:
+        """The grey levels have an RMS of 1."""
+        image = regrid(frame, self._probe.far_mm / self._shape[2], self._points.device)
+        if self._inside is None:
+            self._inside = (image.holds(self._pose[0] @ self._points, 0.1).view(self._shape) & self._seen).float()
+        grey = image.under(self._pose, self._points).view(self._shape) * self._inside
+        grey /= (grey.square().sum() / self._inside.sum().clamp(min=1) + 1e-12).sqrt()
+        return Rays(self._directions, self._depths, grey, self._inside)
 
 
 def coarser(dense: Rays, probe: Probe, shape: tuple[int, int, int], sigma_mm: float) -> Rays:

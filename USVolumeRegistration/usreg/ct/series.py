@@ -10,7 +10,7 @@ from usreg.compute.backend import fast_dtype
 from usreg.ct.cascade import Scene
 from usreg.ct.materials import Materials
 from usreg.ct.plans import Plan
-from usreg.ct.rays import dense_rays
+from usreg.ct.rays import DenseRays
 from usreg.scan.probe import Probe
 from usreg.scan.regrid import Grid, regrid
 from usreg.trust.evidence import Frames
@@ -35,7 +35,8 @@ class Series:
         self.probe, self.plan, self.device, self.is_loop = probe, plan, device, len(echoes) > 1
         self._cts, self._pairs = cts, list(product(echoes, range(len(cts))))
         dtype = torch.float32 if box is None else fast_dtype(device)
-        rays = lru_cache(1)(lambda number: dense_rays(echoes[number], probe, device))
+        reader = DenseRays(probe, device)
+        rays = lru_cache(1)(lambda number: reader.of(echoes[number]))
         materials = lru_cache(1)(lambda number: Materials(regrid(cts[number], plan.ct_mm, device, box, dtype), plan))
 
         def scene(index: int) -> Scene:

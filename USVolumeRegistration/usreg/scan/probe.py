@@ -17,7 +17,7 @@ from usreg.scan.sector import erode, fill_sector
 from usreg.volume import Volume
 
 OUTLINE_POINTS = 600
-TRIALS = 150
+TRIALS, FINALISTS = 150, 10
 ON_SIDE = 0.12
 """The sine of the largest angle between the outline and a ray that still runs along it."""
 FARTHEST_APEX_MM = 45.0
@@ -116,17 +116,23 @@ def _apex(outline: np.ndarray, outward: np.ndarray, sector: np.ndarray, dimensio
 
     drawn = to_tensor(np.random.default_rng(0).integers(len(rim), size=(TRIALS * (dimensions - 1) // 2, dimensions)))
     apexes = meet(on_side(meet(rim.new_zeros(len(drawn), len(rim)).scatter_(1, drawn, 1))))
-    ahead = (apexes.square().sum(1, keepdim=True) > apexes @ points.T).double().mean(1) > 0.99
-    weights = on_side(apexes) * (ahead & (squared_distances(apexes, points).amin(1) < FARTHEST_APEX_MM**2))[:, None]
-    # Both sides must vote: any point along one straight side has all of that side's votes.
-    spread = torch.linalg.eigvalsh((weights @ products).view(-1, 3, 3))[:, -dimensions:]
-    votes = weights.sum(1) * (spread[:, 0] > 0.02 * spread[:, -1]) * spread[:, 0].clamp(min=0) ** 0.25
+
+    def votes_for(apexes: Tensor) -> Tensor:
+        ahead = (apexes.square().sum(1, keepdim=True) > apexes @ points.T).double().mean(1) > 0.99
+        near = squared_distances(apexes, points).amin(1) < FARTHEST_APEX_MM**2
+        weights = on_side(apexes) * (ahead & near)[:, None]
+        # Both sides must vote: any point along one straight side has all of that side's votes.
+        spread = torch.linalg.eigvalsh((weights @ products).view(-1, 3, 3))[:, -dimensions:]
+        return weights.sum(1) * (spread[:, 0] > 0.02 * spread[:, -1]) * spread[:, 0].clamp(min=0) ** 0.25
+
+    # Before it has settled, the apex of a pyramid can have fewer votes than a corner of its base.
+    apexes = apexes[votes_for(apexes).topk(FINALISTS).indices]
+    for _ in range(4):
+        apexes = meet(on_side(apexes))
+    votes = votes_for(apexes)
     if votes.max() < 0.03 * len(rim):
         return None
-    apex = apexes[votes.argmax()][None]
-    for _ in range(4):
-        apex = meet(on_side(apex))
-    return to_array(apex[0]) + centre
+    return to_array(apexes[votes.argmax()]) + centre
 
 
 def _axes(rays: np.ndarray, normal: np.ndarray | None) -> tuple[np.ndarray, float, float]:

@@ -32,6 +32,11 @@ class Grid(NamedTuple):
         """(B, C, n): the values where (B, 4, 4) poses put (4, n) points. Beyond the grid its border extends."""
         return interpolate(self.values[None], self.to_indices() @ poses @ points)
 
+    def holds(self, points: Tensor, margin: float) -> Tensor:
+        """(n,): which of (4, n) world points lie within `margin` voxels of the box of the voxels' centres."""
+        half = to_floats((np.array(self.values.shape[:0:-1])[:, None] - 1) / 2, points.device)
+        return ((self.to_indices() @ points - half).abs_() <= half + margin).all(0)
+
     def to_indices(self) -> Tensor:
         """(3, 4): world points to (i, j, k)."""
         matrix = np.linalg.inv(self.to_world)[:3]
