@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from usreg.trust import gate
-from usreg.trust.ct import IMAGE_BARS, VOLUME_BARS, Beat, CTFit, Deformation, Phase, Region, Stillness
+from usreg.trust.ct import IMAGE_BARS, VOLUME_BARS, Beat, CTFit, Deformation, Phase, Region, SecondPlane, Stillness
 from usreg.trust.evidence import Evidence, Unusable
 from usreg.trust.rules import RULES
 from usreg.trust.volumes import Heartbeat, Loop, Mirror, OffPhase, OtherMethod, Rivals, VolumeFit, Votes
@@ -60,6 +60,7 @@ BROKEN = {
     "probe-moved-in-ct": in_ct(replace(STILL, drift_mm=8)),
     "phase-unknown": in_ct(replace(RIGID, bending_gain=0.1), Phase(False)),
     "deformed-in-ct": in_ct(replace(RIGID, deformation_gain=0.3)),
+    "planes-disagree": in_ct(SecondPlane(plane_score=0.1, plane_gap_mm=1)),
     "probe-astray": in_ct(Region(1)),
 }
 

@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--esophagus", type=Path, metavar="FILE", help="points or a segment in CT, to narrow the search"
     )
     parser.add_argument("--initial", type=Path, metavar="FILE", help="a rough transform for CT, or: landmarks")
+    parser.add_argument("--second-plane", type=Path, metavar="FILE", help="the other image or loop of a biplane view")
     parser.add_argument("--phase", type=float, help="of US, 0 to 1 from the R wave (default: the frame that fits best)")
     parser.add_argument("--same-phase", action="store_true", help="state that US shows the cardiac phase of CT")
     parser.add_argument(
@@ -33,10 +34,12 @@ def run(args: argparse.Namespace) -> int:
     from usreg.ct.landmarks import read_pair, read_start
     from usreg.files.choices import Choice
 
-    check(args, (args.us, args.ct, args.esophagus))
+    check(args, (args.us, args.ct, args.esophagus, args.second_plane))
     landmarks = read_pair(args.fixed_landmarks, args.moving_landmarks)
     start = read_start(args.initial, landmarks)
     views = Views.read(Choice(args.us, args.frame, args.spacing), args.ct, args.esophagus, start, args.phase)
+    if args.second_plane:
+        views = views.with_second_plane(Choice(args.second_plane, args.frame, args.spacing))
     if args.weights and not views.is_slice:
         raise InputError(f"{args.ct}: it is a 3D CT, and --weights serves only a CT slice")
     result = views.locate(args.same_phase, args.device, args.weights)

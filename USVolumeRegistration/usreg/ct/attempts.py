@@ -39,13 +39,13 @@ class Answer(NamedTuple):
 
 def find(
     series: Series, reaches: Reaches, start: Tensor, bars: Bars, same_phase: bool, try_start: bool = False
-) -> Located:
+) -> Answer:
     """The best pose of the best pair, with all the evidence. `start` is the pose before any search."""
     located, pair, typical = _first_to_stand_out(series, reaches, start, bars, try_start)
     pose = to_floats(located.probe_to_ct, series.device)
     deformation = measure_deformation(series.scene(pair), pose, typical)
     evidence = located.evidence.adding(deformation, Phase(same_phase), *beat.findings(series, pair, pose, typical))
-    return located._replace(evidence=replace(evidence, frames=series.frames(pair)))
+    return Answer(located._replace(evidence=replace(evidence, frames=series.frames(pair))), pair, typical)
 
 
 def _first_to_stand_out(series: Series, reaches: Reaches, start: Tensor, bars: Bars, try_start: bool) -> Answer:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from usreg.ct.inputs import as_ct_frames, as_echo_frames
+from usreg.ct.inputs import as_ct_frames, as_echo_planes
 from usreg.ct.location import locate
 from usreg.ct.points import read_points
 from usreg.ct.slices import register_slice
@@ -30,6 +30,7 @@ class Views:
     esophagus: np.ndarray | None
     initial: np.ndarray | None
     phase: float | None
+    second_plane: tuple[Volume, ...] = ()
 
     @classmethod
     def read(
@@ -42,6 +43,15 @@ class Views:
         if views.is_slice and (esophagus or start is not None or phase is not None or len(views.ct.frames) > 1):
             raise InputError(f"{ct}: a 2D CT must be one slice, with no esophagus, initial placement or phase")
         return views
+
+    def with_second_plane(self, plane: Choice) -> "Views":
+        loop = plane.read_sequence()
+        frames = tuple(loop.frames[n] for n in plane.numbers(loop))
+        if self.is_slice or len(frames) != len(self.us) or len(as_echo_planes([self.us[0], frames[0]])) != 2:
+            raise InputError(
+                f"{plane.path}: a second plane needs a 3D CT, as many frames as the first, and a header that turns it"
+            )
+        return replace(self, second_plane=frames)
 
     @property
     def is_slice(self) -> bool:
@@ -59,7 +69,7 @@ class Views:
             )
         else:
             result = locate(
-                self.us,
+                [*self.us, *self.second_plane],
                 self.ct,
                 esophagus=self.esophagus,
                 initial=self.initial,
@@ -79,7 +89,7 @@ class Views:
 
 def frames_shown(us: SequenceSource, ct: SequenceSource, result: Registration) -> tuple[Volume, Volume]:
     """The ultrasound frame and the CT frame that `result` rests on, of the images that it was found for."""
-    echoes, number = as_echo_frames(us), int(result.signs.get("us_frame", 0))
+    echoes, number = as_echo_planes(us)[0], int(result.signs.get("us_frame", 0))
     if number not in echoes:
         raise InputError(f"ultrasound: the result rests on frame {number} of another loop; pass that loop")
     ct = as_sequence(ct, "ct")

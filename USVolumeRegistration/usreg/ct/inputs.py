@@ -4,7 +4,7 @@ import numpy as np
 
 from usreg.compute.limits import check_size
 from usreg.errors import InputError
-from usreg.scan.echoes import as_echoes
+from usreg.scan.echoes import as_echoes, as_plane
 from usreg.scan.inputs import (
     MIN_SIDE,
     SequenceSource,
@@ -18,6 +18,8 @@ from usreg.scan.inputs import (
 from usreg.volume import Volume
 
 LOOP_FRAMES = 16
+BIPLANE_DEG = 5.0
+"""Planes that cross at a larger angle are two views, and not two frames of one."""
 
 
 def as_echo_frames(source: SequenceSource) -> dict[int, Volume]:
@@ -26,6 +28,20 @@ def as_echo_frames(source: SequenceSource) -> dict[int, Volume]:
     check_one_grid(frames)
     numbers = spread_evenly(len(frames), LOOP_FRAMES)
     return dict(zip(numbers, as_echoes([frames[number] for number in numbers]), strict=True))
+
+
+def as_echo_planes(source: SequenceSource) -> list[dict[int, Volume]]:
+    """As `as_echo_frames`, in a list. A biplane pair, or a loop of pairs, or a pair of loops, gives two."""
+    if not isinstance(source, list | tuple):
+        return [as_echo_frames(source)]
+    parts = [as_frames(part, "ultrasound" + f", frame {n}" * (len(source) > 1)) for n, part in enumerate(source)]
+    frames = as_frames([frame for part in parts for frame in part], "ultrasound")
+    if all(min(frame.voxels.shape) == 1 for frame in frames):
+        normals = np.array([as_plane(frame).voxel_to_world[:3, 2] for frame in frames])
+        crossing = abs(normals @ normals[0]) < np.cos(np.radians(BIPLANE_DEG))
+        if 2 * crossing.sum() == len(frames):
+            return [as_echo_frames([frames[n] for n in np.flatnonzero(own)]) for own in (~crossing, crossing)]
+    return [as_echo_frames(frames)]
 
 
 def as_ct(source: VolumeSource) -> Volume:

@@ -57,7 +57,7 @@ def register_slice(
         def reaches(series: Series, _: Tensor) -> list[Reach]:
             return [reach.in_plane(start, series.search_grid, np.radians(plan.search_deg))]
 
-        found = attempts.find(series, reaches, start, SLICE_BARS, same_phase)
+        found = attempts.find(series, reaches, start, SLICE_BARS, same_phase).located
         if weights is None:
             return found
         network = dahman.load(weights, target)

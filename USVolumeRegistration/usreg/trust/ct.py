@@ -90,6 +90,18 @@ class Region(Finding):
 
 
 @dataclass(frozen=True)
+class SecondPlane(Finding):
+    """Of the plane of a biplane view that the pose was not sought with."""
+
+    plane_score: float
+    plane_gap_mm: float
+    """How far either plane's own best pose is from the result."""
+
+    def widen(self, error_mm: float) -> float:
+        return max(error_mm, self.plane_gap_mm)
+
+
+@dataclass(frozen=True)
 class Deformation(Finding):
     """The smooth change of the ultrasound that fits the CT better than any rigid motion does."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from usreg.trust.ct import MOST_SCALE, MOST_STRETCH, CTFit, Deformation, Phase, Region, Stillness, fit_of
+from usreg.trust.ct import MOST_SCALE, MOST_STRETCH, CTFit, Deformation, Phase, Region, SecondPlane, Stillness, fit_of
 from usreg.trust.evidence import Evidence, Finding, Unusable
 from usreg.trust.volumes import Heartbeat, Loop, Mirror, OffPhase, OtherMethod, Rivals, VolumeFit, Votes
 
@@ -148,6 +148,12 @@ RULES = (
         "weak-view",
         lambda fit, _: fit.firmness >= fit.bars.firmness,
         "The view does not hold the pose firmly. Take one with more walls in it, at the CT's cardiac phase.",
+    ),
+    Rule(
+        SecondPlane,
+        "planes-disagree",
+        lambda plane, evidence: plane.plane_score >= 0.7 * fit_of(evidence).bars.score,
+        "One plane fits the CT where the other does not. Check that the headers give the angle between the planes.",
     ),
     Rule(
         Region,
