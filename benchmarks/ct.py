@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import ct_locate, ct_misleading, ct_slices
+from benchmarks import ct_lifelike, ct_locate, ct_misleading, ct_slices
 from benchmarks.ct_chests import chests
 
-PARTS = ("slices", "3d", "2d", "3d-placed", "2d-placed", "gated", "misleading")
+PARTS = ("lifelike", "slices", "3d", "2d", "3d-placed", "2d-placed", "gated", "misleading")
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -22,6 +22,8 @@ def main(argv: list[str] | None = None) -> None:
     if args.pictures:
         args.pictures.mkdir(parents=True, exist_ok=True)
     patients = dict(chests(args.seed))
+    if "lifelike" in args.only:
+        ct_lifelike.measure(patients, max(args.views // 3, 1), args.seed)
     if "slices" in args.only:
         ct_slices.measure(patients, 2 * args.views, args.seed, args.weights, args.pictures)
     for part in args.only:

@@ -27,6 +27,8 @@ DAMPING, DAMPING_2D = 0.03, 0.01
 """Of the mean stiffness: the pull of the bumps towards 0, and the resistance to a step."""
 STRIDE, MOMENTUM = 1.5, 0.5
 BEND_STEPS, RESCALING_STEPS = 3, 5
+SLICE_STEPS, NO_GAIN = 3, 0.02
+"""A slice cannot leave its plane, so its first steps show whether more would find anything."""
 RESCALINGS = (0.91, 1.1)
 HESSIAN_SAMPLES = 3000
 """The Hessian only sizes a step, and would be most of its cost, so it is taken from about this many samples."""
@@ -54,15 +56,19 @@ def measure_deformation(scene: Scene, pose: Tensor, typical: Tensor) -> Deformat
         return Warped(warp, level.compare(typical, pose[None], level.points + shifts, weights))
 
     def bend(latest: Warped) -> Warped:
-        step = torch.zeros_like(latest.warp)
+        step, before = torch.zeros_like(latest.warp), latest.score
         for left in reversed(range(BEND_STEPS)):
             step = MOMENTUM * step + STRIDE * _step(level, latest, shapes, modes(bending=True))
-            latest = tried(latest.warp + step, latest.fit.weights if left and not level.flat else None)  # see `refine`
+            latest = tried(latest.warp + step, latest.fit.weights if left and not level.two_sheets else None)
+            if left == BEND_STEPS - 1 and level.one_slice and latest.score < (1 + NO_GAIN) * before:
+                break
         return latest
 
     def or_rescaled(found: Warped) -> Warped:
-        rescaling = rigid.invert(pose) @ _best_rescaling(scene, pose, typical, middle)
-        return max(found, tried(_as_warp(rescaling, middle, len(shapes))), key=lambda one: one.score)
+        if (rescaled := _best_rescaling(scene, pose, typical, middle)) is None:
+            return found
+        warp = _as_warp(rigid.invert(pose) @ rescaled, middle, len(shapes))
+        return max(found, tried(warp), key=lambda one: one.score)
 
     as_it_is = tried(shapes.new_zeros(3, len(shapes)))
     scaled = tried(STRIDE * _step(level, as_it_is, shapes, modes(bending=False)), as_it_is.fit.weights)
@@ -89,20 +95,22 @@ def principal_stretches(points: np.ndarray, shifts: np.ndarray, axes: list[int])
     return np.linalg.eigvalsh(slopes + slopes.T) / 2 if np.isfinite(slopes).all() else np.full(len(axes), np.nan)
 
 
-def _best_rescaling(scene: Scene, pose: Tensor, typical: Tensor, middle: Tensor) -> Tensor:
-    """The best pose with one of RESCALINGS built in, along every axis or along one.
+def _best_rescaling(scene: Scene, pose: Tensor, typical: Tensor, middle: Tensor) -> Tensor | None:
+    """The best pose with one of RESCALINGS built in, along every axis or along one. None if none comes near.
 
     At a wrong scale the rigid pose fits a few walls and leaves the others too far off to pull, so steps from it fail.
     """
     axes = np.eye(3)[[0, 2] if scene.probe.flat else [0, 1, 2]]
-    scales = to_floats(
-        np.array([factor**along for factor in RESCALINGS for along in (axes.sum(0), *axes)]), pose.device
-    )
+    factors = [np.ones(3), *(factor**along for factor in RESCALINGS for along in (axes.sum(0), *axes))]
+    scales = to_floats(np.array(factors), pose.device)
     poses = pose @ rigid.compose(scales.diag_embed(), middle * (1 - scales))
-    for stage in scene.plan.stages[-2:]:
-        poses, fits = refine(scene.level(stage), typical, poses, RESCALING_STEPS)
-        poses = poses[best_first(fits[-1].score)[: len(poses) // 2]]
-    return poses[0]
+    coarse, fine = map(scene.level, scene.plan.stages[-2:])
+    poses, fits = refine(coarse, typical, poses, SLICE_STEPS if coarse.one_slice else RESCALING_STEPS)
+    unscaled, scores = fits[-1].score[0], fits[-1].score[1:]
+    if coarse.one_slice and scores.max() < unscaled:
+        return None
+    poses, fits = refine(fine, typical, poses[1:][best_first(scores)[: len(scores) // 2]], RESCALING_STEPS)
+    return poses[best_first(fits[-1].score)[0]]
 
 
 def _as_warp(affine: Tensor, middle: Tensor, count: int) -> Tensor:

@@ -73,6 +73,7 @@ class Level:
         halfway = [float(tangent[..., points.shape[2] // 2, :].norm(dim=-1).mean()) for tangent in tangents]
         gaps_mm = dict(zip(self._slopes, halfway, strict=True))
 
+        self.one_slice = in_plane
         self.two_sheets = self.flat and not in_plane
         """A 2D image is rendered on both sides of its plane: the mean is the image, and the difference its slope."""
         rendered = points

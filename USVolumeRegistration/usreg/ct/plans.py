@@ -73,7 +73,7 @@ IMAGE = Plan(
     ),
     nudges=2,
     nudge_steps=4,
-    scouting=Scouting(spacing_mm=5.0, step_deg=9.0, rays=RayCounts(1, 12, 24), cone_deg=58.0, places=200),
+    scouting=Scouting(spacing_mm=5.0, step_deg=9.0, rays=RayCounts(1, 12, 24), cone_deg=58.0, places=140),
 )
 SLICE = Plan(
     ct_mm=1.3,

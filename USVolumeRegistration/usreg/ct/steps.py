@@ -15,12 +15,13 @@ LONGEST_GLIDE = 1.4
 def refine(level: Level, typical: Tensor, poses: Tensor, steps: int) -> tuple[Tensor, list[Fit]]:
     """Improve (B, 4, 4) poses. Also returns the fit before each step. A step that cannot be solved is not taken.
 
-    Fitting the echo model's weights is a third of a step. A volume's change little, so only its first and last do it.
+    Fitting the echo model's weights is a third of a step. Only a 2D image that can leave its plane changes them much,
+    so for all else just the first and the last step do it.
     """
     fits: list[Fit] = []
     glide = poses.new_zeros(())
     for step in range(steps):
-        held = 0 < step < steps - 1 and not level.flat
+        held = 0 < step < steps - 1 and not level.two_sheets
         fits.append(level.fit(typical, poses, fits[0].weights if held else None))
         hessian, pull = fits[-1].hessian, fits[-1].pulls.sum(-1, keepdim=True)
         twist = rigid.solve(hessian, pull)

@@ -18,6 +18,7 @@ from usreg.files.outputs import write_with_itk
 from usreg.files.read import read_stored, sequence_from
 from usreg.files.table import read_text, write_table
 from usreg.files.write_sequences import write_volume_sequence
+from usreg.scan.grey_levels import is_label_map
 from usreg.scan.resample import resample
 from usreg.volume import FLIP, Volume
 
@@ -39,7 +40,7 @@ def carry_image(path: Path, matrix: np.ndarray, output: Path, onto: Path | None,
         require_extension(output, (".seg.nrrd" if segments else ".seq.nrrd",))
     frames, done = [frame.moved(matrix) for frame in sequence.frames], "the same voxels"
     if onto:
-        labels = bool(segments) or _looks_like_labels(frames[0].voxels) if labels is None else labels
+        labels = bool(segments) or is_label_map(frames[0].voxels) if labels is None else labels
         grid = read_sequence(onto).calibrated().frames[0]
         frames = [resample(frame, grid, labels=labels) for frame in frames]
         done = "the nearest voxels, as for labels" if labels else "linearly interpolated voxels"
@@ -51,13 +52,6 @@ def carry_image(path: Path, matrix: np.ndarray, output: Path, onto: Path | None,
     else:
         write_volume(frames[0], output)
     return done
-
-
-def _looks_like_labels(voxels: np.ndarray) -> bool:
-    """Whole numbers that mostly equal their neighbours, as the noise of an image never lets them."""
-    here, beside = voxels[..., 1:], voxels[..., :-1]
-    marked = here > 0
-    return bool((here == beside)[marked].sum() >= 0.5 * marked.sum() and (here[marked] % 1 == 0).all())
 
 
 def _write_segmentation(layers: list[Volume], keys: Mapping[str, str], path: Path) -> None:

@@ -105,6 +105,10 @@ def _count_steps(rows: np.ndarray) -> tuple[int, int]:
     return int(np.count_nonzero(steps)), int(np.count_nonzero(steps[1:] & steps[:-1]))
 
 
+def is_label_map(voxels: np.ndarray) -> bool:
+    return _is_label_map(voxels, _rows(voxels))
+
+
 def _is_label_map(voxels: np.ndarray, rows: np.ndarray) -> bool:
     """Flat regions with sharp borders. Speckle and smooth edges both change from one voxel to the next."""
     steps, runs = _count_steps(rows)

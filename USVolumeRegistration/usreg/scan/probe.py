@@ -63,7 +63,7 @@ def find_probe(volume: Volume) -> Probe:
     )
     apex = None
     if len(rim) > 20:
-        rim = _thinned(rim, OUTLINE_POINTS)
+        rim = _thinned(rim, OUTLINE_POINTS // (2 if flat else 1))
         voxel_mm = np.linalg.norm(to_world[:3, :3], axis=0)[: 2 if flat else 3].max()
         soft = np.pad(to_array(outline.smoothed(1.6 * voxel_mm).values[0]), 1, "edge")
         slopes = [soft[*(rim + 1 - step).T] - soft[*(rim + 1 + step).T] for step in np.eye(3, dtype=int)[::-1]]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from usreg.compute import rigid
-from usreg.compute.backend import CPU, to_floats
+from usreg.compute.backend import CPU, constant, to_floats
 from usreg.compute.grids import along_axes, interpolate, resampler, sample
 from usreg.errors import InputError
 from usreg.volume import Volume
@@ -39,9 +39,7 @@ class Grid(NamedTuple):
 
     def to_indices(self) -> Tensor:
         """(3, 4): world points to (i, j, k)."""
-        matrix = np.linalg.inv(self.to_world)[:3]
-        matrix[:, 3] += (np.array(self.values.shape[:0:-1]) - 1) / 2
-        return to_floats(matrix, self.values.device)
+        return _to_indices(tuple(self.to_world.flat), self.values.shape[1:], self.values.device)
 
     def cast(self, dtype: torch.dtype = torch.float32) -> "Grid":
         return Grid(self.values.to(dtype), self.to_world)
@@ -52,6 +50,14 @@ class Grid(NamedTuple):
         shape = self.values.shape[1:]
         rows = [_rows(n, step, sigma_mm / mm, self.values.device) for n, mm in zip(shape, spacing, strict=True)]
         return Grid(along_axes(self.values, rows), self.to_world @ np.diag([step, step, step, 1]))
+
+
+@constant
+def _to_indices(to_world: tuple[float, ...], shape: tuple[int, ...], device: torch.device) -> Tensor:
+    """Every step of a fit asks for it."""
+    matrix = np.linalg.inv(np.reshape(to_world, (4, 4)))[:3]
+    matrix[:, 3] += (np.array(shape[::-1]) - 1) / 2
+    return to_floats(matrix, device)
 
 
 def regrid(
