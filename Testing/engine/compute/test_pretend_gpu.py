@@ -82,7 +82,7 @@ def test_the_ct_search_keeps_to_its_device_and_never_waits_in_a_step(request, mo
         pair, find, options = chest.slice_pair(rng, Scanner()), usreg.register_slice, {}
     else:
         pair = chest.view(chest.probe(rng, kind == "2D"), Scanner(), kind == "2D", 200 if kind == "2D" else 64, 0)
-        find, options = usreg.locate, {"esophagus": chest.esophagus}
+        find, options = usreg.locate, {"esophagus": chest.esophagus if kind == "2D" else None}
     gpu, waits = request.getfixturevalue("gpu"), []
 
     def counting(*arguments):

@@ -5,9 +5,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+import usreg
 from usreg.compute import rigid
 from usreg.compute.backend import CPU, to_floats
-from usreg.ct import cascade, echo_model, plans, search, signs
+from usreg.ct import cascade, deformation, echo_model, plans, search, signs
 from usreg.ct.fit import IN_PLANE, chain_rule
 from usreg.ct.neighbourhoods import Neighbourhoods, along, windows
 from usreg.ct.reach import Reach
@@ -171,3 +172,13 @@ def test_a_score_that_is_nan_is_never_trusted(scene, truth, volume_view, monkeyp
     assert verdict().trusted
     monkeypatch.setattr(level, "materials", with_nan)
     assert verdict().reason_code == "not-measured"
+
+
+def test_a_slice_that_stops_bending_early_gains_little_more_by_going_on(slice_pair, monkeypatch):
+    def gain():
+        return usreg.register_slice(slice_pair.fixed, slice_pair.moving).signs["deformation_gain"]
+
+    quick = gain()
+    monkeypatch.setattr(deformation, "NO_GAIN", -1)
+    monkeypatch.setattr(deformation, "SLICE_STEPS", deformation.RESCALING_STEPS)
+    assert gain() == pytest.approx(quick, abs=0.03)

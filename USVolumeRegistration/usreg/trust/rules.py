@@ -128,7 +128,7 @@ RULES = (
         "unlike-ct",
         lambda fit, _: fit.score >= fit.bars.score,
         "The ultrasound does not look like the CT in any pose tried. "
-        "Check the patient, the spacing, and the esophagus or first placement.",
+        "Check the patient, the spacing, that the CT shows the heart, and any esophagus or first placement.",
     ),
     Rule(
         Deformation,
@@ -159,7 +159,7 @@ RULES = (
         Region,
         "probe-astray",
         lambda region, _: region.astray_mm <= 0,
-        "The best pose puts the probe far from where it was said to be. Check the esophagus or first placement.",
+        "The best pose puts the probe far from where it was sought. Check or give the esophagus or a first placement.",
     ),
     Rule(
         Stillness,
