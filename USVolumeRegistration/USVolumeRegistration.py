@@ -28,9 +28,9 @@ class USVolumeRegistration(ScriptedLoadableModule):
         parent.dependencies = ["SampleData", "Sequences"]
         parent.contributors = ["The USVolumeRegistration developers"]
         parent.helpText = _(
-            "Keeps a CT fused with 3D ultrasound when the probe moves. Choose the ultrasound volume that the CT was "
-            "fused with as fixed and the new one as moving, then click Register, or Follow for live volumes. "
-            "Fuse with CT makes the first fusion. To try it, click Load example. "
+            "Fuses a CT with transesophageal echo (TEE), and keeps it fused when the probe moves. Choose the CT and "
+            "the TEE, and click Fuse. Then click Register for a new volume, or Follow for live images, and check that "
+            "the CT's contours lie on the ultrasound. To try it, click Load example. "
             "This is research software, not a medical device."
         )
         parent.acknowledgementText = ""

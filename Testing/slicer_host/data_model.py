@@ -6,13 +6,12 @@ import slicer
 import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
-VIEWS = {"Red": "Axial", "Green": "Coronal", "Yellow": "Sagittal"}
 VIEW_PIXELS = 360
 
 
 class DataModel:
     def __init__(self, folder):
-        self.scene = slicer.vtkMRMLScene()
+        self.scene = slicer.mrmlScene = slicer.vtkMRMLScene()
         self.application = slicer.vtkSlicerApplicationLogic()
         self.application.SetMRMLScene(self.scene)
         self.application.SetTemporaryPath(str(folder))
@@ -34,16 +33,27 @@ class DataModel:
         for name, logic in self.logics.items():
             self._connect(logic)
             self.application.SetModuleLogic(name, logic)
-        self.views = {name: self._connect(slicer.vtkMRMLSliceLogic()) for name in VIEWS}
-        self.sliceLogics = vtk.vtkCollection()
-        for name, logic in self.views.items():
-            node = logic.AddSliceNode(name)
-            node.SetDefaultOrientation(VIEWS[name])
-            node.SetOrientation(VIEWS[name])
-            logic.ResizeSliceNode(VIEW_PIXELS, VIEW_PIXELS)
-            self.sliceLogics.AddItem(logic)
+        self.views, self.sliceLogics = {}, vtk.vtkCollection()
+        for event in (self.scene.NodeAddedEvent, self.scene.EndBatchProcessEvent):
+            self.scene.AddObserver(event, self._addSliceLogics)
+        self.layout = self._connect(slicer.vtkMRMLLayoutLogic())
+        self.layout.GetLayoutNode().SetViewArrangement(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+        self.threeD = self.scene.GetFirstNodeByClass("vtkMRMLViewNode")
+        camera = slicer.vtkMRMLCameraNode()
+        camera.SetLayoutName(self.threeD.GetLayoutName())
+        self.camera = self.scene.AddNode(camera)
         # Python frees the logics in any order, and a view that still shows a volume would call a freed one.
         atexit.register(self.scene.Clear, 0)
+
+    def _addSliceLogics(self, _scene, _event):
+        """As the layout manager does for each slice view that a layout or a scene brings."""
+        for node in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+            if node.GetLayoutName() not in self.views and not self.scene.IsBatchProcessing():
+                logic = self.views[node.GetLayoutName()] = slicer.vtkMRMLSliceLogic()
+                logic.SetSliceNode(node)
+                self._connect(logic)
+                logic.ResizeSliceNode(VIEW_PIXELS, VIEW_PIXELS)
+                self.sliceLogics.AddItem(logic)
 
     def _connect(self, logic):
         logic.SetMRMLApplicationLogic(self.application)

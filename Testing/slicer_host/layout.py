@@ -1,5 +1,6 @@
 """Stands in for the layout manager and its views. Each view has a real renderer, which is never drawn."""
 
+from collections import defaultdict
 from types import SimpleNamespace
 
 import vtk
@@ -30,7 +31,7 @@ class LayoutManager:
 
     def __init__(self, model):
         self._model = model
-        self.views = {name: View() for name in (*model.views, "3D")}
+        self.views = defaultdict(View)
 
     def mrmlSliceLogics(self):
         return self._model.sliceLogics

@@ -74,7 +74,6 @@ class Host:
         sys.modules.update(
             {"qt": qt, "SampleData": sample_data, "slicer.i18n": i18n, "slicer.ScriptedLoadableModule": base_classes}
         )
-        slicer.mrmlScene = self.model.scene
         slicer.modules = SimpleNamespace(
             **{
                 name.lower(): SimpleNamespace(logic=lambda logic=logic: logic)
@@ -91,7 +90,7 @@ class Host:
             topLevelWidgets=list,
         )
         slicer.util.selectModule = lambda name: {NAME: self.openModule}[name]()
-        slicer.util.getModuleWidget = lambda name: {NAME: self.widget}[name]
+        slicer.util.getModuleWidget = lambda name: {NAME: self.widget or self.openModule()}[name]
 
     def openModule(self):
         """Select the module, in the order of calls that Slicer uses."""
@@ -127,7 +126,7 @@ class Host:
     def banner(self):
         """The text that all views show, or "" if they show none."""
         self.qapp.processEvents()
-        (text,) = {" ".join(view.texts()) for view in self.layout.views.values()}
+        (text,) = {" ".join(view.texts()) for view in map(self.layout.views.__getitem__, [*self.model.views, "3D"])}
         return text
 
     def click(self, button):

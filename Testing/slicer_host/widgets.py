@@ -85,14 +85,42 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
             self._box.setItemText(self._nodes.index(node), node.GetName())
 
 
+class qMRMLCheckableNodeComboBox(qMRMLNodeComboBox):
+    """Like the real one, it keeps the ticks itself, and loses them when it rebuilds its rows."""
+
+    checkedNodesChanged = QtCore.Signal()
+    _checked = frozenset()
+
+    def checkedNodes(self):
+        return [node for node in self._nodes if node in self._checked]
+
+    def check(self, node):
+        self._update()
+        self._tick(self._checked | {node})
+
+    def uncheck(self, node):
+        self._tick(self._checked - {node})
+
+    def _rebuild(self, *_event):
+        super()._rebuild()
+        self._tick(frozenset())
+
+    def _tick(self, nodes):
+        if (nodes := nodes.intersection(self._nodes)) != self._checked:
+            self._checked = nodes
+            self._box.setPlaceholderText(", ".join(node.GetName() for node in self.checkedNodes()))
+            self._box.setCurrentIndex(-1)
+            self.checkedNodesChanged.emit()
+
+
 class ctkCollapsibleButton(QtWidgets.QWidget):
     """Like the real one, it remembers which children were hidden by their owner, also while it is collapsed."""
 
     text = stored(str, "text", "")
-    collapsed = stored(bool, "collapsed", False)
+    _collapsed, _header = False, None
 
     def showEvent(self, _event):
-        if not self.findChild(QtWidgets.QPushButton, "_header"):
+        if not self._header:
             self._body = QtWidgets.QWidget()
             self._body.setLayout(self.layout())
             self._header = QtWidgets.QPushButton(objectName="_header", styleSheet="text-align: left; padding: 4px")
@@ -105,9 +133,12 @@ class ctkCollapsibleButton(QtWidgets.QWidget):
             self.collapse(self.collapsed)
 
     def collapse(self, collapsed):
-        self.collapsed = collapsed
-        self._header.setText(("▸ " if collapsed else "▾ ") + self.text)
-        self._body.setVisible(not collapsed)
+        self._collapsed = collapsed
+        if self._header:
+            self._header.setText(("▸ " if collapsed else "▾ ") + self.text)
+            self._body.setVisible(not collapsed)
+
+    collapsed = QtCore.Property(bool, lambda self: self._collapsed, collapse)
 
 
 class ctkPathLineEdit(QtWidgets.QWidget):
@@ -126,5 +157,5 @@ class ctkPathLineEdit(QtWidgets.QWidget):
 class UiLoader(QtUiTools.QUiLoader):
     def __init__(self):
         super().__init__()
-        for widget in (qMRMLNodeComboBox, ctkCollapsibleButton, ctkPathLineEdit):
+        for widget in (qMRMLNodeComboBox, qMRMLCheckableNodeComboBox, ctkCollapsibleButton, ctkPathLineEdit):
             self.registerCustomWidget(widget)

@@ -102,7 +102,11 @@ def same_place(a, b):
 def snapshot():
     """Everything that a registration could alter."""
     return (
-        {node.GetID(): node.GetTransformNodeID() for node in util.getNodesByClass("vtkMRMLTransformableNode")},
+        {
+            node.GetID(): node.GetTransformNodeID()
+            for node in util.getNodesByClass("vtkMRMLTransformableNode")
+            if node.GetSaveWithScene()
+        },
         {
             node.GetID(): util.arrayFromTransformMatrix(node).round(9).tolist()
             for node in util.getNodesByClass("vtkMRMLLinearTransformNode")

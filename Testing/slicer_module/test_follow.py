@@ -9,7 +9,8 @@ import slicer
 from slicer import util
 
 from Testing.slicer_module.children import interpreters, voxel_files
-from Testing.slicer_module.scenes import TOLERANCE_MM, A, B, add_volume, same_place, snapshot, to_world
+from Testing.slicer_module.scenes import TOLERANCE_MM, A, B, add_volume, relative, same_place, snapshot, to_world
+from usreg.simulation import mean_error_mm
 from USVolumeRegistrationLib.panel import follower
 from USVolumeRegistrationLib.panel.status import BAD, GOOD
 
@@ -64,7 +65,7 @@ def test_the_overlay_follows_a_jerk_is_lost_loudly_and_recovers(host, panel, bea
         live.send(number)
         assert live.says() == (("", GOOD) if frame.in_contact else ("TRACKING LOST", BAD))
         assert live.error_mm(number if frame.in_contact else number - 1) < TOLERANCE_MM
-    assert "volumes a second" in ui.verdictLabel.text
+    assert "images a second" in ui.verdictLabel.text
     assert same_place(to_world(live.node), np.eye(4)) == ct_follows
     assert np.array_equal(util.arrayFromTransformMatrix(beating.fusion), A)
 
@@ -100,7 +101,7 @@ def test_silence_is_not_live(host, panel, live, monkeypatch):
     monkeypatch.setattr(follower, "STALE_SECONDS", 0.0)
     host.waitUntil(host.banner)
     assert live.says() == ("NOT LIVE", BAD)
-    assert "No new volume" in panel.ui.detailsLabel.text
+    assert "No new image" in panel.ui.detailsLabel.text
     monkeypatch.setattr(follower, "STALE_SECONDS", 1e6)
     live.send(1)
     host.waitUntil(lambda: not host.banner())
@@ -120,6 +121,17 @@ def test_blank_missing_and_resized_images_do_not_end_it(host, panel, beating, li
     live.node.SetAndObserveImageData(None)
     live.settle()
     assert live.says() == ("TRACKING LOST", BAD)
+
+
+def test_an_image_that_the_engine_refuses_does_not_end_it(host, panel, beating, live, monkeypatch):
+    live.start()
+    with monkeypatch.context() as patch:
+        patch.setattr(follower, "Streamed", lambda _volume: 7)
+        live.send(1)
+    assert live.says() == ("TRACKING LOST", BAD)
+    live.send(2)
+    assert live.says() == ("", GOOD)
+    assert live.error_mm(2) < TOLERANCE_MM
 
 
 def test_a_playing_sequence_can_be_followed_while_the_fusion_is_adjusted(host, panel, beating, live):
@@ -161,3 +173,19 @@ def test_closing_the_scene_ends_it(host, panel, live):
     slicer.mrmlScene.Clear(0)
     assert (host.banner(), voxel_files(host)) == ("", [])
     assert not (panel.controller.busy or panel.ui.followButton.checked or panel.ui.verdictLabel.visible)
+
+
+def test_with_one_volume_as_reference_it_says_that_it_is_learning_the_heartbeat(host, panel, beating, live):
+    reference, seen = beating.reference[0], set()
+    panel.ui.fixedSelector.setCurrentNode(fixed := add_volume(reference, "one volume"))
+    live.start()
+    for volume in beating.reference * 6:
+        live.write(volume.voxels)
+        live.settle()
+        panel.refresh()
+        seen.add(said := (host.banner(), panel.ui.verdictLabel.text.split(":")[0].split(".")[0]))
+        if said == ("", "Following"):
+            break
+    assert {("LEARNING THIS VIEW", "Learning this view"), ("", "Following, and learning this view")} <= seen
+    assert said == ("", "Following")
+    assert mean_error_mm(reference, relative(fixed, live.node), np.eye(4)) < TOLERANCE_MM

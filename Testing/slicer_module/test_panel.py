@@ -1,5 +1,6 @@
 """The panel, driven by its widgets, with the work done in a real child process."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,6 @@ from slicer import util
 import usreg
 from Testing.slicer_host import sample_data
 from Testing.slicer_module.scenes import (
-    FUSION_MM,
     TOLERANCE_MM,
     B,
     C,
@@ -19,12 +19,15 @@ from Testing.slicer_module.scenes import (
     add_transform,
     add_volume,
     add_warp,
+    relative,
+    rigid,
     same_place,
     snapshot,
     to_world,
 )
 from usreg.options import METHODS
-from usreg.simulation import mean_error_mm, probe_movement
+from usreg.simulation import probe_movement
+from USVolumeRegistrationLib.display.layers import STYLES
 
 
 def layers(host):
@@ -37,7 +40,7 @@ def test_one_click_lines_the_ct_up_again(host, panel, story):
     host.click(ui.registerButton)
     assert story.fusion_error_mm() < TOLERANCE_MM
     assert ui.outputSelector.currentNode() is story.moving.GetParentTransformNode()
-    assert layers(host) == (story.ct.GetID(), story.moving.GetID(), 0.5)
+    assert layers(host) == (story.moving.GetID(), None, 0.5)
     assert ui.verdictLabel.visible
     assert ui.verdictLabel.text.startswith("Trusted")
     assert all(word in ui.detailsLabel.text for word in ("turned 2", "Expected error", "overlap", "Took"))
@@ -50,7 +53,20 @@ def test_one_click_lines_the_ct_up_again(host, panel, story):
     assert story.pair.error_mm(to_world(later) @ C) < TOLERANCE_MM
 
 
+def test_an_offset_in_a_header_is_not_shown_as_motion(host, panel, story):
+    def shift_mm():
+        host.click(panel.ui.registerButton)
+        return float(re.search(r"shifted ([\d.]+) mm", panel.ui.detailsLabel.text)[1])
+
+    middle = story.pair.fixed.voxel_to_world @ [*(np.array(story.pair.fixed.voxels.shape[::-1]) - 1) / 2, 1]
+    true_mm = np.linalg.norm(story.pair.moving_to_fixed @ middle - middle)
+    assert shift_mm() == pytest.approx(true_mm, abs=0.5)
+    add_volume(story.pair.moving.moved(rigid(0, (1, 0, 0), (0, 100, 600))), "in table coordinates")
+    assert shift_mm() == pytest.approx(true_mm, abs=0.5)
+
+
 def test_the_echo_never_dims_the_ct(host, panel, story):
+    panel.ui.styleBox.currentIndex = STYLES.index("blend")
     host.click(panel.ui.registerButton)
     overlay = host.model.render("Red").astype(int)
     panel.ui.opacitySlider.value = 0
@@ -108,7 +124,8 @@ def test_a_disabled_register_says_why(host, panel, pair):
         assert ui.registerButton.enabled != ui.hintLabel.visible
         return ui.hintLabel.text
 
-    assert "fixed" in hint()
+    host.qapp.processEvents()
+    assert "Choose the CT" in ui.fuseHintLabel.text
     fixed = add_volume(pair.fixed, "<b>first</b>")
     assert "moving" in hint()
     moving = add_volume(pair.moving, "second")
@@ -135,6 +152,21 @@ def test_a_deleted_or_cleared_choice_is_not_replaced_by_a_guess(host, panel, sto
     assert panel.ui.fixedSelector.currentNode() is None
     assert panel.ui.ctSelector.currentNode() is None
     assert panel.ui.movingSelector.currentNode() is story.moving
+
+
+def test_a_2d_image_takes_only_a_free_role_and_a_scout_none(host, panel, pair, ct):
+    def chosen():
+        host.qapp.processEvents()
+        request = panel.controller.parameters().request()
+        return request.ct, request.fixed, request.moving
+
+    image = usreg.Volume(pair.fixed.voxels[40:41], np.eye(4))
+    add_volume(usreg.Volume(np.full((1, 8, 8), -900, np.int16), np.eye(4)), "scout")
+    first, scan = add_volume(image, "2D"), add_volume(ct, "CT")
+    assert chosen() == (scan, first, None)
+    slicer.mrmlScene.Clear(0)
+    _first, fixed, moving = add_volume(image, "2D"), add_volume(pair.fixed, "3D"), add_volume(pair.moving, "later")
+    assert chosen() == (None, fixed, moving)
 
 
 def test_bad_input_is_a_message_and_the_child_stays_warm(host, panel, story):
@@ -177,7 +209,7 @@ def test_two_colours_turn_grey_where_the_volumes_agree(host, panel, story):
         return np.abs(magenta - green)[both].mean()
 
     host.qapp.processEvents()
-    panel.ui.viewBox.currentIndex = 1
+    panel.ui.styleBox.currentIndex = STYLES.index("colours")
     before = colourfulness()
     host.click(panel.ui.registerButton)
     assert colourfulness() < 0.8 * before
@@ -231,19 +263,25 @@ def test_choices_and_alignment_come_back_from_an_mrb(host, panel, story, tmp_pat
     assert story.fusion_error_mm() < TOLERANCE_MM
 
 
-def test_sample_data_loads_the_example_ready_to_register_and_to_fuse(host, panel):
+def test_sample_data_loads_the_example_ready_to_fuse_and_to_register(host, panel):
     source = sample_data.sources["SimulatedTEEWithCT"]
     assert Path(source.thumbnailFileName).is_file()
     source.customDownloader(source)
     host.waitUntil(lambda: not panel.controller.worker.busy)
     assert panel.ui.verdictLabel.visible
-    assert panel.ui.ctSelector.currentNode().GetParentTransformNode().GetName().startswith("Example manual fusion")
-    host.click(panel.ui.registerButton)
-    pair, fixed = probe_movement(), panel.ui.fixedSelector.currentNode()
-    assert pair.error_mm(to_world(panel.ui.movingSelector.currentNode())) < TOLERANCE_MM
-    add_transform(B, fixed)
+    assert panel.ui.fuseHintLabel.text == "Not fused yet."
     host.click(panel.ui.fuseButton)
-    assert mean_error_mm(pair.fixed, to_world(fixed), np.eye(4)) < FUSION_MM
+    assert panel.ui.fuseHintLabel.text.startswith("Fused, with an expected error")
+    host.click(panel.ui.registerButton)
+    nodes = panel.controller.parameters().request()
+    assert probe_movement().error_mm(relative(nodes.fixed, nodes.moving)) < TOLERANCE_MM
+
+
+def test_with_a_ct_and_one_tee_nothing_asks_for_a_second(host, panel, pair, ct):
+    add_volume(ct, "CT"), add_volume(pair.fixed, "TEE")
+    host.qapp.processEvents()
+    assert panel.ui.fuseButton.enabled and panel.ui.fuseButton.visible
+    assert not (panel.ui.hintLabel.visible or panel.ui.registerButton.enabled)
 
 
 def test_every_control_has_a_tooltip_and_only_properties_that_exist(panel):

@@ -45,7 +45,7 @@ def test_playback_stays_fused_and_a_lost_frame_is_flagged(host, panel, beating, 
     assert worst_in_playback(beating, moving, browser) > 10
     host.qapp.processEvents()
     panel.ui.movesBox.currentIndex = CHOICES["moves"].index(moves)
-    assert panel.ui.fixedFramesBox.visible and panel.ui.movingFramesBox.visible
+    assert not (panel.ui.fixedFramesBox.isHidden() or panel.ui.movingFramesBox.isHidden())
     before, still = snapshot(), moving if moves == "ct" else beating.ct
     place = to_world(still)
     host.click(panel.ui.registerButton)
@@ -85,7 +85,7 @@ def test_the_transform_sequence_comes_back_from_an_mrb(host, panel, beating, tmp
     assert host.banner() == "TRACKING LOST"
     slicer.mrmlScene.RemoveNode(browser.GetSequenceNode(moving))
     host.qapp.processEvents()
-    assert not panel.ui.movingFramesBox.visible
+    assert panel.ui.movingFramesBox.isHidden()
 
 
 def test_one_pose_for_a_loop_pairs_like_phases_whatever_frames_are_on_show(host, panel, beating):

@@ -20,6 +20,17 @@ def test_the_settings_come_back(ui):
     assert [box.currentIndex for box in (ui.movesBox, ui.filterBox, ui.deviceBox)] == [1, 2, 1]
     assert (ui.fromCurrentPositionBox.checked, ui.opacitySlider.value) == (True, 30)
     assert ui.weightsEdit.currentPath == "weights.safetensors"
+    assert (ui.styleBox.currentText, ui.probePlanesBox.checked) == ("TEE in yellow over the CT", False)
+    assert ui.opacitySlider.visible
+
+
+def test_the_views_stay_as_they_were_saved(host, ui):
+    green = host.model.views["Green"]
+    layers = green.GetSliceCompositeNode()
+    assert layers.GetBackgroundVolumeID() == ui.ctSelector.currentNode().GetID()
+    assert layers.GetForegroundVolumeID() == ui.movingSelector.currentNode().GetID()
+    assert green.GetSliceNode().GetOrientation() == "Coronal"
+    assert green.GetSliceNode().GetSliceToRAS().GetElement(2, 3) == pytest.approx(59.779, abs=0.001)
 
 
 def test_the_transform_sequence_plays_and_flags_its_lost_frame(host, ui):

@@ -6,25 +6,17 @@ from typing import Any
 import slicer
 from slicer.i18n import tr as _
 
-from USVolumeRegistrationLib.scene.frames import addTransform, setParent
 from USVolumeRegistrationLib.scene.request import Request
 from USVolumeRegistrationLib.scene.volumes import addVolume
 
 
 def addExample(example: dict[str, Any]) -> Request:
-    """Add what `jobs.example` made: a CT fused with a reference volume, and a volume from after the probe moved."""
+    """Add what `jobs.example` made: a CT, a reference volume, and a volume from after the probe moved."""
     ct = addVolume(example["ct"], _("Example CT"))
     ct.GetDisplayNode().AutoWindowLevelOff()
-    ct.GetDisplayNode().SetWindowLevel(800, 280)
-    name = slicer.mrmlScene.GenerateUniqueName(_("Example esophagus"))
-    esophagus = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsCurveNode", name)
-    esophagus.CreateDefaultDisplayNodes()
-    slicer.util.updateMarkupsControlPointsFromArray(esophagus, example["esophagus"])
-    fusion = addTransform(_("Example manual fusion"), example["fusion"])
-    for node in (ct, esophagus):
-        setParent(node, fusion)
+    ct.GetDisplayNode().SetWindowLevel(800, 150)
     fixed = addVolume(example["fixed"], _("Example reference TEE"))
-    return Request(fixed, addVolume(example["moving"], _("Example new TEE")), ct=ct, esophagus=esophagus)
+    return Request(fixed, addVolume(example["moving"], _("Example new TEE")), ct=ct)
 
 
 def registerSampleData() -> None:

@@ -12,6 +12,7 @@ from USVolumeRegistrationLib import install
 from USVolumeRegistrationLib.scene.alignment import recordFusion
 from USVolumeRegistrationLib.scene.change import Change
 from USVolumeRegistrationLib.scene.fusion import checkFusion, fusionArguments, placeFusion
+from USVolumeRegistrationLib.scene.mosaic import Views, addMosaic, stitchArguments
 from USVolumeRegistrationLib.scene.placement import checkOutput, place, placeSequence
 from USVolumeRegistrationLib.scene.request import Request
 from USVolumeRegistrationLib.scene.sequences import frameCount
@@ -19,7 +20,7 @@ from USVolumeRegistrationLib.scene.volumes import framesInProbeFrame
 
 
 class USVolumeRegistrationLogic(ScriptedLoadableModuleLogic):
-    """`register`, `track` and `fuse` run in this process, and change the scene only for a trusted result.
+    """`fuse`, `register`, `track` and `stitch` run in this process, and change the scene only for a trusted result.
 
     Their `options` are the other fields of `Request`. Results are motions between the volumes' own frames, without
     their parent transforms. They raise `usreg.InputError` for nodes that cannot be used.
@@ -67,14 +68,26 @@ class USVolumeRegistrationLogic(ScriptedLoadableModuleLogic):
     def fuse(
         self, ultrasoundNode: slicer.vtkMRMLVolumeNode, ctNode: slicer.vtkMRMLVolumeNode, **options: Any
     ) -> usreg.Registration:
-        """Find a 2D or 3D ultrasound in a CT, along the `esophagus` node or else near its present place."""
+        """Find a 2D or 3D ultrasound in a CT, with nothing given, or from an `esophagus` or landmarks."""
         request = Request(ultrasoundNode, None, ct=ctNode, **options)
         arguments = fusionArguments(request)
         install.ensure()
-        result = usreg.locate(**arguments)
+        from USVolumeRegistrationLib.process import jobs  # It needs torch.
+
+        result = jobs.fuse(**arguments)
         if result.trusted:
             self.applyFusion(request, result)
         return result
+
+    def stitch(
+        self, fixedNode: slicer.vtkMRMLVolumeNode, viewNodes: Views, **options: Any
+    ) -> tuple[slicer.vtkMRMLScalarVolumeNode | None, tuple[usreg.Registration, ...]]:
+        """A mosaic around `fixedNode`, or None if no view fits, and a result for each of `viewNodes`."""
+        arguments = stitchArguments(Request(fixedNode, None, **options), viewNodes)
+        install.ensure()
+        mosaic = usreg.stitch(**arguments)
+        results = mosaic.registrations[1:]
+        return addMosaic(fixedNode, mosaic.frames) if any(result.trusted for result in results) else None, results
 
     def check(self, request: Request) -> None:
         """Raise `usreg.InputError`, saying what to change, if the request cannot run."""

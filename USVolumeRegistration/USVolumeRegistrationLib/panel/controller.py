@@ -9,14 +9,14 @@ import slicer
 from slicer.i18n import tr as _
 
 from usreg import InputError, Registration, Volume
+from USVolumeRegistrationLib.display.preview import Preview
 from USVolumeRegistrationLib.example import addExample
-from USVolumeRegistrationLib.panel import views
 from USVolumeRegistrationLib.panel.follower import Follower
-from USVolumeRegistrationLib.panel.preview import Preview
 from USVolumeRegistrationLib.panel.recording import RecordingRun
 from USVolumeRegistrationLib.panel.runner import Runner
 from USVolumeRegistrationLib.panel.status import Status, frameNotes
 from USVolumeRegistrationLib.scene.fusion import fusionArguments
+from USVolumeRegistrationLib.scene.mosaic import addMosaic, stitchArguments
 from USVolumeRegistrationLib.scene.placement import outputMatrix
 from USVolumeRegistrationLib.scene.request import NODE_ROLES, Request
 from USVolumeRegistrationLib.scene.sequences import frameCount
@@ -37,7 +37,7 @@ class Controller(Runner):
 
         def onDone(result: Registration) -> None:
             apply = partial(self._place, self.logic.apply, request, result)
-            self._offer(result.trusted, apply, partial(Status.ofResult, result, notes))
+            self._offer(result.trusted, apply, partial(Status.ofResult, result, request, notes))
 
         self._run(_("Registering…"), request, "register", arguments, onDone)
 
@@ -48,11 +48,11 @@ class Controller(Runner):
         def onDone(result: Registration) -> None:
             def apply() -> None:
                 self.logic.applyFusion(request, result)
-                views.showFusion(self.parameters())
+                self.views.showFusion(result)
 
             self._offer(result.trusted, apply, partial(Status.ofFusion, result, notes))
 
-        self._run(_("Finding the ultrasound in the CT…"), request, "locate", partial(fusionArguments, request), onDone)
+        self._run(_("Finding the TEE in the CT…"), request, "fuse", partial(fusionArguments, request), onDone)
 
     def follow(self) -> None:
         if self.busy:
@@ -73,13 +73,39 @@ class Controller(Runner):
         self._startTracking(_("Preparing the reference…"), request, lambda: follower.proceed())
         if self.worker.busy:
             self.closeFollower()
-            self.follower = follower = Follower(request.moving, self.worker, onTrusted, self._onChanged)
+            self.follower = follower = Follower(request, self.worker, onTrusted, self._onChanged)
 
     def stopFollowing(self) -> None:
         if self.follower and self.follower.active:
             self.follower.stop()
             self.activity = _("Stopping…")
             self._tell(Status(_("Follow is off. The overlay no longer moves with the probe.")))
+
+    def stitch(self) -> None:
+        request, views = self.parameters().request(), self.parameters().viewsToStitch()
+        names = [node.GetName() for node in views]
+
+        def onDone(mosaic: dict[str, Any]) -> None:
+            results = mosaic["results"][1:]
+            try:
+                if any(result.trusted for result in results):
+                    self.views.show(addMosaic(request.fixed, mosaic["frames"]), afresh=True)
+            except InputError as error:
+                self._fail(str(error))
+            else:
+                self._tell(Status.ofMosaic(list(zip(names, results, strict=True))))
+
+        self._run(_("Stitching…"), request, "stitch", partial(stitchArguments, request, views), onDone)
+
+    def draw(self, role: str) -> None:
+        self.closePreview()
+        self.views.draw(role)
+        self._subject = self.parameters().request()
+        if role == "esophagus":
+            text = _("Click the esophagus on two or more slices behind the heart. Then click Fuse.")
+        else:
+            text = _("Click three or more places, far apart, that show on both images. Keep the same order on both.")
+        self._tell(Status(_("Click in a view to place points"), text))
 
     def showPreview(self) -> None:
         request = self.parameters().request()
@@ -96,7 +122,7 @@ class Controller(Runner):
         self.closePreview()
         self.closeFollower()
         self.logic.undo()
-        self._tell(Status(_("The last registration was undone.")))
+        self._tell(Status(_("The last result was undone.")))
 
     def _track(self, request: Request, notes: list[str]) -> None:
         count = frameCount(request.moving)
@@ -126,7 +152,7 @@ class Controller(Runner):
         output = apply(request, result)
         self.parameters().choose(output=output)
         self._subject = replace(request, output=output)
-        views.showMotion(self.parameters())
+        self.views.show(request.moving)
         return output
 
     def _onPreprocessed(self, volume: Volume) -> None:
@@ -136,8 +162,8 @@ class Controller(Runner):
     def _onExample(self, example: dict[str, Any]) -> None:
         request, parameters = addExample(example), self.parameters()
         parameters.choose(**{role: getattr(request, role) for role in NODE_ROLES})
-        slicer.util.setSliceViewerLayers(foreground=None)  # So that the views are fitted afresh.
-        views.showMotion(parameters)
+        parameters.tick([request.moving])
+        self.views.showCt()
         self._subject = parameters.request()
-        details = _("The probe has moved since the CT was fused, so the two no longer line up. Click Register.")
+        details = _("Click Fuse to find the reference TEE in the CT, and then Register for the probe's new place.")
         self._tell(Status(_("Example loaded"), details))

@@ -7,10 +7,10 @@ from typing import Any
 import slicer
 from slicer.i18n import tr as _
 
-from USVolumeRegistrationLib.panel.parameters import CHOICES, Parameters
+from USVolumeRegistrationLib.panel.parameters import CHOICES, ROLES, SWITCHES, Parameters
 from USVolumeRegistrationLib.panel.watcher import SceneWatcher
 from USVolumeRegistrationLib.scene.esophagus import segmentNames
-from USVolumeRegistrationLib.scene.request import NODE_ROLES, Request
+from USVolumeRegistrationLib.scene.request import Request
 from USVolumeRegistrationLib.scene.sequences import frameCount
 
 
@@ -37,13 +37,14 @@ class Form:
             },
             "filter": {"bilateral": _("Bilateral"), "nlm": _("Non-local means"), "none": _("None")},
             "device": {"auto": _("Automatic"), "cpu": _("CPU"), "cuda": _("GPU (CUDA)")},
-            "view": {
-                "ct": _("Moving over CT"),
-                "fixed": _("Moving (green) over fixed (magenta)"),
-                "fusion": _("Fixed over CT"),
+            "style": {
+                "contours": _("TEE with the CT's contours"),
+                "sideBySide": _("TEE and CT side by side"),
+                "blend": _("TEE in yellow over the CT"),
+                "colours": _("New TEE (green) over reference (magenta)"),
             },
         }
-        for role in NODE_ROLES:
+        for role in ROLES:
             selector = getattr(ui, f"{role}Selector")
             selector.setMRMLScene(slicer.mrmlScene)
             selector.connect("currentNodeChanged(vtkMRMLNode*)", partial(self._storeNode, role))
@@ -51,10 +52,13 @@ class Form:
             box = getattr(ui, f"{name}Box")
             box.addItems([labels[name][value] for value in values])
             box.connect("currentIndexChanged(int)", partial(self._storeChoice, name))
+        ui.viewsSelector.setMRMLScene(slicer.mrmlScene)
+        ui.viewsSelector.connect("checkedNodesChanged()", self._storeTicks)
         ui.segmentBox.connect("currentIndexChanged(int)", self._storeSegment)
         ui.weightsEdit.connect("currentPathChanged(QString)", partial(self._store, "weights"))
-        ui.fromCurrentPositionBox.connect("toggled(bool)", partial(self._store, "fromCurrentPosition"))
-        ui.samePhaseBox.connect("toggled(bool)", partial(self._store, "samePhase"))
+        for name in SWITCHES:
+            getattr(ui, f"{name}Box").connect("toggled(bool)", partial(self._store, name))
+        ui.levelBox.connect("valueChanged(int)", partial(self._store, "level"))
         ui.opacitySlider.connect("valueChanged(int)", partial(self._store, "opacity"))
 
     def show(self) -> None:
@@ -62,17 +66,26 @@ class Form:
         ui, parameters = self._ui, self._parameters()
         request = parameters.request()
         self._showing = True
-        for role in NODE_ROLES:
-            selector = getattr(ui, f"{role}Selector")
-            if selector.currentNode() is not getattr(request, role):
-                selector.setCurrentNode(getattr(request, role))
+        for role in ROLES:
+            selector, node = getattr(ui, f"{role}Selector"), parameters.node.GetNodeReference(role)
+            if selector.currentNode() is not node:
+                selector.setCurrentNode(node)
         for name, values in CHOICES.items():
             getattr(ui, f"{name}Box").currentIndex = values.index(parameters.choice(name))
+        checked, ticked = set(ui.viewsSelector.checkedNodes()), set(parameters.ticked())
+        for node in ticked - checked:
+            ui.viewsSelector.check(node)
+        for node in checked - ticked:
+            ui.viewsSelector.uncheck(node)
         if ui.weightsEdit.currentPath != request.weights:
             ui.weightsEdit.currentPath = request.weights
-        ui.fromCurrentPositionBox.checked = request.fromCurrentPosition
-        ui.samePhaseBox.checked = request.samePhase
+        for name in SWITCHES:
+            getattr(ui, f"{name}Box").checked = parameters.switch(name)
+        if ui.levelBox.value != parameters.level():  # Or a number that is half typed would be wiped.
+            ui.levelBox.value = parameters.level()
         ui.opacitySlider.value = parameters.opacity()
+        look = parameters.look()
+        ui.opacitySlider.visible = ui.opacitySliderLabel.visible = bool(look and look.background)
         ui.fixedFramesBox.visible = ui.fixedFramesBoxLabel.visible = frameCount(request.fixed) > 1
         ui.movingFramesBox.visible = ui.movingFramesBoxLabel.visible = frameCount(request.moving) > 1
         self._showSegments(request)
@@ -98,6 +111,11 @@ class Form:
             if role == "esophagus":  # Segment IDs repeat from one segmentation to the next.
                 self._parameters().node.SetParameter("segment", "")
             self._onEdited(role)
+
+    def _storeTicks(self) -> None:
+        if not (self._showing or self._watcher.sceneIsChanging()):
+            self._parameters().tick(self._ui.viewsSelector.checkedNodes())
+            self._onEdited("views")
 
     def _storeChoice(self, name: str, index: int) -> None:
         self._store(name, CHOICES[name][index])

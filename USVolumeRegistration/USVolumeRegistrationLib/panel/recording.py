@@ -1,6 +1,7 @@
 """Tracking a recorded sequence in the child, one frame at a time, so that it is never copied whole."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from usreg import InputError, Registration, Volume
 from USVolumeRegistrationLib.process.messages import Streamed
@@ -31,6 +32,6 @@ class RecordingRun:
             text = str(error)
             self._worker.send("stopTracking", {}, lambda _none: self._onError(text))
 
-    def _onTracked(self, result: Registration) -> None:
-        self._results.append(result)
+    def _onTracked(self, reply: dict[str, Any]) -> None:
+        self._results.append(reply["result"])
         self.proceed()

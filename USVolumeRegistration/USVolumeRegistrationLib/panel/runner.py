@@ -10,12 +10,14 @@ from slicer.i18n import tr as _
 
 from usreg import InputError
 from USVolumeRegistrationLib import install
+from USVolumeRegistrationLib.display.preview import Preview
 from USVolumeRegistrationLib.logic import USVolumeRegistrationLogic
 from USVolumeRegistrationLib.panel.follower import Follower
 from USVolumeRegistrationLib.panel.parameters import Parameters
-from USVolumeRegistrationLib.panel.preview import Preview
 from USVolumeRegistrationLib.panel.status import BAD, Status
+from USVolumeRegistrationLib.panel.views import Views
 from USVolumeRegistrationLib.process.worker import Worker
+from USVolumeRegistrationLib.scene.markups import stopPlacing
 from USVolumeRegistrationLib.scene.request import Request
 from USVolumeRegistrationLib.scene.sequences import lostFrameIsShown
 
@@ -24,6 +26,7 @@ class Runner:
     def __init__(self, logic: USVolumeRegistrationLogic, onChanged: Callable[[], None]) -> None:
         self.logic, self._onChanged = logic, onChanged
         self.worker = Worker(onReady=onChanged, onError=self._fail)
+        self.views = Views(self.parameters)
         self.status: Status | None = None
         self.activity = ""
         """What the worker was last asked to do."""
@@ -83,6 +86,7 @@ class Runner:
         self.closeFollower()
         self.cancel()
         self.closePreview()
+        self.views.overlay.keep(None)
         self.logic.lastChange = self.status = self.applyAnyway = self._subject = None
 
     def onNodeRemoved(self, node: slicer.vtkMRMLNode) -> None:
@@ -93,6 +97,8 @@ class Runner:
 
     def followScene(self) -> None:
         """Take up new volumes, and drop a verdict, warning or preview that is not about the present choices."""
+        self.parameters().upgrade()
+        self.views.keep()
         if not self.busy:
             self.parameters().preselect()
             request = self.parameters().request()
@@ -113,6 +119,7 @@ class Runner:
         if self.busy:
             return
         self.closePreview()
+        stopPlacing()
         self.status = self.applyAnyway = None
         self.activity, self._subject, self.progress = activity, subject, (0, 0)
         try:

@@ -3,12 +3,16 @@
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
 from usreg import Registration
 from USVolumeRegistrationLib.scene.alignment import Alignment, Origin
+from USVolumeRegistrationLib.scene.frames import isLinear, worldToProbe
+from USVolumeRegistrationLib.scene.request import Request
 from USVolumeRegistrationLib.scene.sequences import Playback, frameCount
+from USVolumeRegistrationLib.scene.volumes import hasVoxels, middleOf
 
 GOOD, DOUBT, BAD, NEUTRAL = "#1b7837", "#a85d00", "#b2182b", "#555f69"
 MOST_RUNS = 12
@@ -21,6 +25,7 @@ class Status:
     colour: str = NEUTRAL
     errorMm: float | None = None
     """Of a trusted motion between two ultrasound volumes, which says nothing of the CT."""
+    fusionFailed: bool = False
 
     def overCt(self, alignment: Alignment | None) -> "Status":
         """With what is known of the overlay on the CT, whose error is the fusion's and the motion's together."""
@@ -33,10 +38,10 @@ class Status:
             Origin.BY_HAND: _("The CT was placed by hand. Over the CT, the error of that placement comes on top."),
             Origin.FORCED: _("The fusion with the CT was not trusted, so the error over the CT is not known."),
             Origin.AS_LOADED: _(
-                "The CT and the fixed ultrasound lie as they were loaded. Unless their files were aligned before, "
-                "the overlay on the CT is wrong: use Fuse with CT."
+                "The CT and the reference TEE lie as they were loaded. Unless their files were aligned before, "
+                "the overlay on the CT is wrong: click Fuse."
             ),
-            Origin.APART: _("The fixed ultrasound lies outside the CT, so the overlay is wrong: use Fuse with CT."),
+            Origin.APART: _("The reference TEE lies outside the CT, so the overlay is wrong: click Fuse."),
         }
         line = lines[alignment.origin].format(total=self.errorMm + alignment.errorMm, fusion=alignment.errorMm)
         status = replace(self, details=f"{line}\n{self.details}")
@@ -51,9 +56,9 @@ class Status:
         return cls(_("That did not work"), text, BAD)
 
     @classmethod
-    def ofResult(cls, result: Registration, notes: list[str], applied: bool) -> "Status":
+    def ofResult(cls, result: Registration, request: Request, notes: list[str], applied: bool) -> "Status":
         overlap = _("The volumes overlap by {overlap:.0%}.").format(overlap=result.overlap)
-        status = cls._ofVerdict(result, [motionLine(result), overlap], notes, applied)
+        status = cls._ofVerdict(result, [motionLine(result, request), overlap], notes, applied)
         return replace(status, errorMm=result.expected_error_mm if result.trusted else None)
 
     @classmethod
@@ -64,7 +69,8 @@ class Status:
             text = _("Frame {frame:.0f} of the ultrasound fits best. Check the overlay on that frame.")
             notes = [*notes, text.format(frame=result.signs["us_frame"] + 1)]
         overlap = _("The CT covers {overlap:.0%} of the sector.").format(overlap=result.overlap)
-        return cls._ofVerdict(result, [overlap], notes, applied)
+        check = [_("Check in each view that the CT's chambers lie on those of the ultrasound.")] * applied
+        return replace(cls._ofVerdict(result, [overlap], notes + check, applied), fusionFailed=not applied)
 
     @classmethod
     def ofSequence(cls, results: list[Registration], notes: list[str]) -> "Status":
@@ -87,9 +93,23 @@ class Status:
         return cls(headline.format(trusted=len(trusted), count=len(results)), "\n".join(lines), DOUBT, errorMm)
 
     @classmethod
+    def ofMosaic(cls, views: list[tuple[str, Registration]]) -> "Status":
+        """`views` are those that were to be added to the reference, with their names."""
+        used = [result for _name, result in views if result.trusted]
+        text = _('Left out: "{name}". {reason}')
+        leftOut = [text.format(name=name, reason=result.reason) for name, result in views if not result.trusted]
+        if not used:
+            return cls(_("No view fits the reference. No mosaic was made."), "\n".join(leftOut), BAD)
+        errorMm = max(result.expected_error_mm for result in used)
+        headline = _("Stitched {used} of {count} views").format(used=len(used) + 1, count=len(views) + 1)
+        lines = [*leftOut, _errorLine(errorMm), _timeLine(used[0].seconds, used[0].device)]
+        return cls(headline, "\n".join(lines), DOUBT if leftOut else GOOD, errorMm)
+
+    @classmethod
     def _ofVerdict(cls, result: Registration, lines: list[str], notes: list[str], applied: bool) -> "Status":
         error = [_errorLine(result.expected_error_mm)] if result.trusted else []
-        details = "\n".join([result.reason, *error, *lines, _timeLine(result.seconds, result.device), *notes])
+        figures = " ".join([*lines, _timeLine(result.seconds, result.device)])
+        details = "\n".join([*(error or [result.reason]), figures, *notes])
         if result.trusted:
             return cls(_("Trusted, and applied"), details, GOOD)
         if applied:
@@ -97,12 +117,25 @@ class Status:
         return cls(_("Not trusted. Nothing was moved."), details, BAD)
 
 
-def motionLine(result: Registration) -> str:
+def motionLine(result: Registration, request: Request) -> str:
+    """The shift is between the middles of the aligned images, so that an offset in a file's header is no part of it."""
+    if not all(hasVoxels(node) and isLinear(node) for node in (request.fixed, request.moving)):
+        return ""
+    fixed, moving = (worldToProbe(node) @ middleOf(node) for node in (request.fixed, request.moving))
     if result.trusted:
-        text = _("The probe turned {degrees:.1f}° and the view shifted {mm:.1f} mm.")
+        text = _("The view has turned {degrees:.1f}° and shifted {mm:.1f} mm from the reference.")
     else:
         text = _("Best guess: a turn of {degrees:.1f}° and a shift of {mm:.1f} mm.")
-    return text.format(degrees=result.rotation_deg, mm=result.shift_mm)
+    return text.format(degrees=result.rotation_deg, mm=np.linalg.norm(result.moving_to_fixed @ moving - fixed))
+
+
+def alignmentLine(alignment: Alignment) -> str:
+    lines = {
+        Origin.FUSED: _("Fused, with an expected error of up to {mm:.1f} mm."),
+        Origin.BY_HAND: _("Placed by hand, with an error that is not known."),
+        Origin.FORCED: _("Fused, but that fusion was not trusted."),
+    }
+    return lines.get(alignment.origin, _("Not fused yet.")).format(mm=alignment.errorMm)
 
 
 def frameNotes(*uses: tuple[slicer.vtkMRMLVolumeNode, str]) -> list[str]:

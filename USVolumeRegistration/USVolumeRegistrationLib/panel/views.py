@@ -1,78 +1,92 @@
-"""Slice views, set up for judging an alignment."""
+"""What the views show after each step, and after each choice that is about them."""
 
-import numpy as np
+from collections.abc import Callable
+
 import slicer
+from slicer.i18n import tr as _
 
+from usreg import Registration
+from USVolumeRegistrationLib.display.layers import Look, showCt, showPlan
+from USVolumeRegistrationLib.display.overlay import Overlay
 from USVolumeRegistrationLib.panel.parameters import Parameters
-from USVolumeRegistrationLib.scene.volumes import hasVoxels, voxelToWorld
+from USVolumeRegistrationLib.scene.markups import addMarkups, startPlacing
+from USVolumeRegistrationLib.scene.sequences import Playback, frameCount
+from USVolumeRegistrationLib.scene.volumes import hasVoxels, isFlat
 
 
-def showOverlay(parameters: Parameters) -> None:
-    """The chosen ultrasound over the CT if there is one and it is asked for, else moving over fixed."""
-    request, choice = parameters.request(), parameters.choice("view")
-    overCt = request.ct and choice != "fixed"
-    background = request.ct if overCt else request.fixed
-    foreground = request.fixed if overCt and choice == "fusion" else request.moving
-    if not (background and foreground and hasVoxels(foreground)):
-        return
-    if overCt:
-        _paint(foreground, "Yellow")
-    else:
-        _paint(background, "Magenta")
-        _paint(foreground, "Green")
-    views = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
-    if not any(view.GetForegroundVolumeID() for view in views):  # Someone who is judging keeps their slices and zoom.
-        slicer.util.setSliceViewerLayers(background=foreground, fit=True)
-    slicer.util.setSliceViewerLayers(background=background, foreground=foreground)
-    for view in views:  # Added to a CT, the echo's black blood and background do not dim it.
-        view.SetCompositing(view.Add if overCt else view.Alpha)
-    showOpacity(parameters)
+class Views:
+    def __init__(self, parameters: Callable[[], Parameters]) -> None:
+        self._parameters = parameters
+        self.overlay = Overlay()
 
+    def keep(self) -> None:
+        """Bring the contours and the sector in line with the choices, as after a scene was opened."""
+        self.overlay.keep(self._parameters().look())
 
-def showMotion(parameters: Parameters) -> None:
-    """After a registration, the moving volume is what there is to judge."""
-    if parameters.choice("view") == "fusion":
-        parameters.node.SetParameter("view", "ct")
-    showOverlay(parameters)
+    def show(self, ultrasound: slicer.vtkMRMLVolumeNode | None, afresh: bool = False) -> None:
+        """Someone who is judging keeps their slices and zoom, unless those belong to the planes of another volume."""
+        parameters, earlier = self._parameters(), self.overlay.look
+        parameters.choose(shown=ultrasound)
+        another = not earlier or (earlier.probePlanes and earlier.ultrasound is not ultrasound)
+        self.overlay.show(parameters.look(), aim=afresh or another)
+        self._showOpacity()
 
+    def showFusion(self, result: Registration) -> None:
+        """The fixed ultrasound and the CT, each at the frame that was used, with the plan."""
+        parameters = self._parameters()
+        request = parameters.request()
+        for node, sign in ((request.ct, "ct_frame"), (request.fixed, "us_frame")):
+            used = result.signs.get(sign, 0 if node is request.ct else None)
+            if used is not None and frameCount(node) > 1 and (playback := Playback.of(node)):
+                playback.show(round(used))
+        if parameters.choice("style") == "colours":
+            parameters.node.SetParameter("style", "contours")
+        self.show(request.fixed, afresh=True)
+        self._showPlan()
 
-def showFusion(parameters: Parameters) -> None:
-    """The fixed ultrasound over the CT, with the plan. The red view turns into the plane of a 2D image."""
-    parameters.node.SetParameter("view", "fusion")
-    slicer.util.setSliceViewerLayers(foreground=None)  # So that the views are fitted afresh.
-    showOverlay(parameters)
-    showPlan(parameters)
-    fixed, red = parameters.request().fixed, slicer.mrmlScene.GetNodeByID("vtkMRMLSliceNodeRed")
-    size = np.array(fixed.GetImageData().GetDimensions())
-    if red and size.min() == 1:
-        red.RotateToVolumePlane(fixed)
-        red.JumpSliceByCentering(*(voxelToWorld(fixed) @ [*(size - 1) / 2, 1])[:3])
+    def showCt(self) -> None:
+        self.show(None)
+        showCt(self._parameters().request().ct)
 
+    def draw(self, role: str) -> None:
+        """Show the image that the markups of `role` belong on, and let the user place their points."""
+        parameters = self._parameters()
+        request = parameters.request()
+        volume = request.fixed if role == "fixedLandmarks" else request.ct
+        className, name = {
+            "esophagus": ("vtkMRMLMarkupsCurveNode", _("Esophagus")),
+            "ctLandmarks": ("vtkMRMLMarkupsFiducialNode", _("CT landmarks")),
+            "fixedLandmarks": ("vtkMRMLMarkupsFiducialNode", _("TEE landmarks")),
+        }[role]
+        node = getattr(request, role)
+        if not (node and node.IsA(className)):
+            parameters.choose(**{role: (node := addMarkups(className, name, volume))})
+        if volume is request.ct:
+            self.showCt()
+        else:
+            parameters.choose(shown=None)
+            self.overlay.show(Look(volume), aim=True)
+            self.keep()
+        startPlacing(node)
 
-def showPlan(parameters: Parameters) -> None:
-    """Draw the plan in the slice views. Those of a 3D ultrasound move to it; a 2D image keeps its plane."""
-    request = parameters.request()
-    if not (plan := request.plan):
-        return
-    plan.CreateDefaultDisplayNodes()
-    display = plan.GetDisplayNode()
-    display.VisibilityOn()
-    display.Visibility2DOn()
-    if plan.IsA("vtkMRMLMarkupsNode"):  # A point is seldom exactly in the plane.
-        display.SetSliceProjection(True)
-        display.SetSliceProjectionOutlinedBehindSlicePlane(True)
-    bounds = np.zeros(6)
-    plan.GetRASBounds(bounds)
-    flat = request.fixed and hasVoxels(request.fixed) and min(request.fixed.GetImageData().GetDimensions()) == 1
-    if bounds[0] <= bounds[1] and not flat:
-        for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
-            view.JumpSliceByOffsetting(*bounds.reshape(3, 2).mean(1))
+    def onEdited(self, name: str) -> None:
+        parameters = self._parameters()
+        request, shown = parameters.request(), parameters.node.GetNodeReference("shown")
+        if name == "style":
+            compared = request.moving if parameters.choice("style") == "colours" else None
+            self.show(compared or shown or request.moving or request.fixed)
+        elif name == "shown" or (shown and name in ("probePlanes", "ct")):
+            self.show(shown, afresh=name == "probePlanes")
+        elif name == "opacity":
+            self._showOpacity()
+        elif name == "plan":
+            self._showPlan()
 
+    def _showOpacity(self) -> None:
+        slicer.util.setSliceViewerLayers(foregroundOpacity=self._parameters().opacity() / 100)
 
-def showOpacity(parameters: Parameters) -> None:
-    slicer.util.setSliceViewerLayers(foregroundOpacity=parameters.opacity() / 100)
-
-
-def _paint(node: slicer.vtkMRMLVolumeNode, colour: str) -> None:
-    node.CreateDefaultDisplayNodes()
-    node.GetDisplayNode().SetAndObserveColorNodeID(f"vtkMRMLColorTableNode{colour}")
+    def _showPlan(self) -> None:
+        """A 2D image keeps its plane."""
+        request = self._parameters().request()
+        if request.plan:
+            showPlan(request.plan, jump=not (request.fixed and hasVoxels(request.fixed) and isFlat(request.fixed)))

@@ -41,6 +41,8 @@ class SceneWatcher(VTKObservationMixin):
             vtk.vtkCommand.ModifiedEvent,
             slicer.vtkMRMLVolumeNode.ImageDataModifiedEvent,
             slicer.vtkMRMLTransformableNode.TransformModifiedEvent,
+            slicer.vtkMRMLMarkupsNode.PointPositionDefinedEvent,
+            slicer.vtkMRMLMarkupsNode.PointPositionUndefinedEvent,
         )
         self._tags = [(node, node.AddObserver(event, self._schedule)) for node in nodes for event in events]
 

@@ -3,32 +3,40 @@
 from collections.abc import Callable
 from functools import partial
 
+import qt
 import slicer
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 
 from usreg import InputError
+from USVolumeRegistrationLib.display.banner import Banner
 from USVolumeRegistrationLib.logic import USVolumeRegistrationLogic
-from USVolumeRegistrationLib.panel import views
-from USVolumeRegistrationLib.panel.banner import Banner
 from USVolumeRegistrationLib.panel.controller import Controller
 from USVolumeRegistrationLib.panel.form import Form
-from USVolumeRegistrationLib.panel.status import Status
+from USVolumeRegistrationLib.panel.status import Status, alignmentLine
 from USVolumeRegistrationLib.panel.watcher import SceneWatcher
-from USVolumeRegistrationLib.scene.alignment import alignmentOf
+from USVolumeRegistrationLib.scene.alignment import Alignment, Origin, alignmentOf
 from USVolumeRegistrationLib.scene.fusion import checkFusion
+from USVolumeRegistrationLib.scene.mosaic import checkViews
 from USVolumeRegistrationLib.scene.request import Request
+
+DRAWN_ON = {"esophagus": "ct", "ctLandmarks": "ct", "fixedLandmarks": "fixed"}
 
 
 class USVolumeRegistrationWidget(ScriptedLoadableModuleWidget):
     def setup(self) -> None:
         super().setup()
-        panel = slicer.util.loadUI(self.resourcePath("UI/USVolumeRegistration.ui"))
+        panel = qt.QWidget()
+        steps = qt.QVBoxLayout(panel)
+        for step in ("Fuse", "Register", "Check", "Advanced"):
+            steps.addWidget(slicer.util.loadUI(self.resourcePath(f"UI/{step}.ui")))
+        steps.addStretch(1)
         self.layout.addWidget(panel)
         self.ui = ui = slicer.util.childWidgetVariables(panel)
         self.logic = USVolumeRegistrationLogic()
         self.controller = controller = Controller(self.logic, self.refresh)
         self._banner = Banner()
+        self._status: Status | None = None
         self._watcher = SceneWatcher(self.refresh, controller.onNodeRemoved, controller.reset)
         self._form = Form(ui, controller.parameters, self._watcher, self._onEdited)
 
@@ -36,6 +44,9 @@ class USVolumeRegistrationWidget(ScriptedLoadableModuleWidget):
         ui.registerButton.connect("clicked()", controller.register)
         ui.followButton.connect("clicked(bool)", self._onFollow)
         ui.fuseButton.connect("clicked()", controller.fuse)
+        ui.stitchButton.connect("clicked()", controller.stitch)
+        for role in DRAWN_ON:
+            getattr(ui, f"{role}Button").connect("clicked()", partial(controller.draw, role))
         ui.cancelButton.connect("clicked()", lambda: controller.cancel())
         ui.applyAnywayButton.connect("clicked()", self._onApplyAnyway)
         ui.undoButton.connect("clicked()", controller.undo)
@@ -55,6 +66,7 @@ class USVolumeRegistrationWidget(ScriptedLoadableModuleWidget):
     def cleanup(self) -> None:
         self._watcher.stop()
         self.controller.closeFollower()
+        self.controller.views.overlay.keep(None)
         self.controller.worker.stop()
         self._banner.show("")
 
@@ -72,38 +84,49 @@ class USVolumeRegistrationWidget(ScriptedLoadableModuleWidget):
         # While following, the follower's own tick refreshes the panel, and not every volume that arrives.
         watched = [] if follower else [*request.nodes(), *slicer.util.getNodesByClass("vtkMRMLVolumeNode")]
         self._watcher.watch([self.logic.getParameterNode(), *watched])
-        self._showActions(request)
+        alignment = alignmentOf(request)
+        self._showFuseStep(request, alignment)
+        self._showRegisterStep(request, alignment)
+        self._showWork()
         status = follower.status() if follower else controller.status
-        self._showStatus(status.overCt(alignmentOf(request)) if status else None)
+        if status and status.fusionFailed and status is not self._status:
+            ui.help.collapsed = False
+        self._status = status
+        self._showStatus(status.overCt(alignment) if status else None)
         self._banner.show(controller.warning())
         ui.followButton.checked = bool(follower)
         ui.followButton.text = _("Stop following") if follower else _("Follow")
 
-    def _showActions(self, request: Request) -> None:
-        ui, controller = self.ui, self.controller
-        busy, following = controller.busy, controller.following
-        for widget in (ui.exampleButton, ui.inputs, ui.fusion, ui.advanced):
-            widget.enabled = not busy
-        obstacle = _obstacle(self.logic.check, request)
-        ui.registerButton.enabled = not (busy or obstacle)
-        ui.followButton.enabled = following or ui.registerButton.enabled
-        waiting = busy and not following
-        if waiting:
-            ui.hintLabel.text = controller.activity if controller.worker.ready else _("Starting PyTorch…")
-        else:
-            ui.hintLabel.text = obstacle
-        ui.hintLabel.visible = bool(waiting or obstacle)
-        ui.progress.visible = waiting
-        done, ui.progressBar.maximum = controller.progress
-        ui.progressBar.value = done
-
-        obstacle = _obstacle(checkFusion, request)
+    def _showFuseStep(self, request: Request, alignment: Alignment | None) -> None:
+        ui, obstacle = self.ui, _obstacle(checkFusion, request)
         ui.fuseButton.enabled = not obstacle
-        ui.fuseHintLabel.text, ui.fuseHintLabel.visible = obstacle, bool(obstacle)
+        ui.fuseHintLabel.text = obstacle or (alignmentLine(alignment) if alignment else "")
+        for role, image in DRAWN_ON.items():
+            getattr(ui, f"{role}Button").enabled = bool(getattr(request, image))
+
+    def _showRegisterStep(self, request: Request, alignment: Alignment | None) -> None:
+        ui, controller, obstacle = self.ui, self.controller, _obstacle(self.logic.check, request)
+        ui.registerButton.enabled = not (controller.busy or obstacle)
+        ui.followButton.enabled = controller.following or ui.registerButton.enabled
+        unfused = alignment.origin in (Origin.APART, Origin.AS_LOADED) if alignment else not request.fixed
+        ui.hintLabel.text = obstacle
+        ui.hintLabel.visible = bool(obstacle and (request.moving or not unfused))  # Step 1 comes first.
+        obstacle = _obstacle(partial(checkViews, views=controller.parameters().viewsToStitch()), request)
+        ui.stitchButton.enabled = not obstacle
+        ui.stitchHintLabel.text, ui.stitchHintLabel.visible = obstacle, bool(obstacle)
         ui.previewButton.enabled = bool(request.moving)
         ui.previewButton.checked = bool(controller.preview)
+
+    def _showWork(self) -> None:
+        ui, controller = self.ui, self.controller
+        for widget in (ui.fusePage, ui.movingSelector, ui.stitch, ui.advanced):
+            widget.enabled = not controller.busy
+        ui.progress.visible = controller.busy and not controller.following
+        ui.activityLabel.text = controller.activity if controller.worker.ready else _("Starting PyTorch…")
+        done, ui.progressBar.maximum = controller.progress
+        ui.progressBar.value = done
         ui.applyAnywayButton.visible = bool(controller.applyAnyway)
-        ui.undoButton.enabled = ui.beforeButton.enabled = bool(self.logic.lastChange) and not busy
+        ui.undoButton.enabled = ui.beforeButton.enabled = bool(self.logic.lastChange) and not controller.busy
 
     def _showStatus(self, status: Status | None) -> None:
         ui = self.ui
@@ -114,13 +137,9 @@ class USVolumeRegistrationWidget(ScriptedLoadableModuleWidget):
             ui.verdictLabel.styleSheet = f"background: {status.colour}; color: white; font-weight: bold; padding: 6px;"
 
     def _onEdited(self, name: str) -> None:
-        if name == "view":
+        if name in ("style", "shown"):
             self.controller.closePreview()
-            views.showOverlay(self.controller.parameters())
-        elif name == "opacity":
-            views.showOpacity(self.controller.parameters())
-        elif name == "plan":
-            views.showPlan(self.controller.parameters())
+        self.controller.views.onEdited(name)
         self.refresh()
 
     def _onFollow(self, checked: bool) -> None:

@@ -1,28 +1,46 @@
 """The work that the child does. This file needs torch and never imports Slicer."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 import usreg
 from usreg.simulation import probe_movement
+from usreg.simulation.chest import Chest
 
 
 def example() -> dict[str, Any]:
-    """A simulated probe movement, and a CT in a frame of its own with its esophagus and its fusion."""
+    """A simulated probe movement, and a CT of the same heart in a scanner's table coordinates."""
     pair = probe_movement()
-    cos, sin = np.cos(np.radians(35)), np.sin(np.radians(35))
-    fusion = np.array([[cos, -sin, 0, 40], [sin, cos, 0, -25], [0, 0, 1, 120], [0, 0, 0, 1]])
-    past_the_probe = np.array([[4, -40, -5, 1], [2, 0, -2, 1], [3, 40, -6, 1]])
+    heartToPatient = np.array([[-1, 0, 0, 10], [0, 0, 1, 140], [0, 1, 0, -600], [0, 0, 0, 1.0]])
     return {
         "fixed": pair.fixed,
         "moving": pair.moving,
         "movingToFixed": pair.moving_to_fixed,
-        "ct": pair.ct().moved(np.linalg.inv(fusion)),
-        "fusion": fusion,
-        "esophagus": np.linalg.solve(fusion, past_the_probe.T)[:3].T,
+        "ct": Chest.procedural(pair.heart).ct.moved(heartToPatient),
+        "ctToFixed": np.linalg.inv(heartToPatient @ pair.fixed_to_heart),
     }
+
+
+def fuse(
+    landmarks: list[np.ndarray] | None = None, fallback: np.ndarray | None = None, **arguments: Any
+) -> usreg.Registration:
+    """`usreg.locate`. If that finds nothing, the user may have placed a probe where it does not look: at `fallback`."""
+    if landmarks:
+        arguments["initial"] = usreg.Landmarks(*landmarks)
+    result = usreg.locate(**arguments)
+    if not result.trusted and fallback is not None:
+        with suppress(usreg.InputError):  # As when the images lie as they were loaded, far apart.
+            if (placed := usreg.locate(initial=fallback, **arguments)).trusted:
+                return placed
+    return result
+
+
+def stitch(**arguments: Any) -> dict[str, Any]:
+    mosaic = usreg.stitch(**arguments)
+    return {"frames": mosaic.frames, "results": mosaic.registrations}
 
 
 class Tracking:
@@ -34,10 +52,10 @@ class Tracking:
         self.stop()
         self.tracker = usreg.Tracker(**arguments)
 
-    def update(self, volume: usreg.Volume) -> usreg.Registration:
+    def update(self, volume: usreg.Volume) -> dict[str, Any]:
         if not self.tracker:
             raise RuntimeError("tracking has not been started")
-        return self.tracker.update(volume)
+        return {"result": self.tracker.update(volume), "state": self.tracker.state}
 
     def stop(self) -> None:
         self.tracker = None
@@ -46,7 +64,8 @@ class Tracking:
 _tracking = Tracking()
 JOBS: dict[str, Callable[..., Any]] = {
     "register": usreg.register,
-    "locate": usreg.locate,
+    "fuse": fuse,
+    "stitch": stitch,
     "preprocess": usreg.preprocess,
     "example": example,
     "startTracking": _tracking.start,

@@ -19,6 +19,7 @@ class Worker:
         """`onError` gets a sentence for the user when a job fails or the child dies."""
         self._onReady, self._onError = onReady, onError
         self._onDone: Callable[[Any], None] | None = None
+        self._onFailed = onError
         self._codec: Codec | None = None
         self._received = b""
         self._lastWords = ""
@@ -46,11 +47,17 @@ class Worker:
             arguments = ["-m", "USVolumeRegistrationLib.process.child", folder, device]
             self.process.start(shutil.which("PythonSlicer") or "PythonSlicer", arguments)
 
-    def send(self, job: str, arguments: dict[str, Any], onDone: Callable[[Any], None]) -> None:
-        """Run one of `jobs.JOBS`. The voxels are copied before this returns."""
+    def send(
+        self,
+        job: str,
+        arguments: dict[str, Any],
+        onDone: Callable[[Any], None],
+        onFailed: Callable[[str], None] | None = None,
+    ) -> None:
+        """Run one of `jobs.JOBS`. The voxels are copied before this returns. `onFailed` replaces `onError` for it."""
         if self._codec:  # If not, the child's end or its failure to start has been reported already.
             self.process.write(self._codec.encode({"job": job, "arguments": arguments}))
-            self._onDone = onDone
+            self._onDone, self._onFailed = onDone, onFailed or self._onError
 
     def stop(self) -> None:
         """End the child, drop its job and delete its files."""
@@ -76,7 +83,7 @@ class Worker:
         elif onDone := self._onDone:
             self._onDone = None
             if "error" in reply:
-                self._onError(reply["error"])
+                self._onFailed(reply["error"])
             else:
                 onDone(reply["value"])
 

@@ -8,9 +8,9 @@ import numpy as np
 import slicer
 
 from usreg import Registration
-from USVolumeRegistrationLib.scene.frames import ancestors, probeToWorld, worldToProbe
+from USVolumeRegistrationLib.scene.frames import ancestors, isLinear, probeToWorld, worldToProbe
 from USVolumeRegistrationLib.scene.request import Request
-from USVolumeRegistrationLib.scene.volumes import hasVoxels, voxelToWorld
+from USVolumeRegistrationLib.scene.volumes import hasVoxels, middleOf, voxelToWorld
 
 _RECORD, _FIXED, _CT = (f"USVolumeRegistration.Fusion{part}" for part in ("", "Ultrasound", "CT"))
 _MARGIN_MM = 20.0
@@ -48,11 +48,10 @@ def alignmentOf(request: Request) -> Alignment | None:
     fixed, ct = request.fixed, request.ct
     if not (fixed and ct and hasVoxels(fixed) and hasVoxels(ct)):
         return None
-    transforms = [*ancestors(fixed), *ancestors(ct)]
-    if not all(transform.IsLinear() for transform in transforms):
+    if not (isLinear(fixed) and isLinear(ct)):
         return Alignment(Origin.BY_HAND)
     ctToFixed = worldToProbe(fixed) @ probeToWorld(ct)
-    for transform in transforms:
+    for transform in (*ancestors(fixed), *ancestors(ct)):
         if transform.GetNodeReference(_FIXED) is fixed and transform.GetNodeReference(_CT) is ct:
             record = json.loads(transform.GetAttribute(_RECORD))
             if np.allclose(record["ctToFixed"], ctToFixed, atol=1e-3):
@@ -68,7 +67,6 @@ def alignmentOf(request: Request) -> Alignment | None:
 
 def _distanceMm(fixed: slicer.vtkMRMLVolumeNode, ct: slicer.vtkMRMLVolumeNode) -> float:
     """From the middle of the ultrasound to the nearest voxel of the CT."""
-    middle = voxelToWorld(fixed) @ [*(np.array(fixed.GetImageData().GetDimensions()) - 1) / 2, 1]
-    voxel = np.linalg.solve(voxelToWorld(ct), middle)[:3]
+    voxel = np.linalg.solve(voxelToWorld(ct), middleOf(fixed))[:3]
     beyond = voxel - voxel.clip(0, np.array(ct.GetImageData().GetDimensions()) - 1)
     return float(np.linalg.norm(voxelToWorld(ct)[:3, :3] @ beyond))

@@ -10,6 +10,7 @@ from slicer.i18n import tr as _
 
 from usreg import InputError
 from USVolumeRegistrationLib.scene.frames import localToWorld
+from USVolumeRegistrationLib.scene.markups import placedPoints
 from USVolumeRegistrationLib.scene.masks import labelmapFromNode
 from USVolumeRegistrationLib.scene.volumes import arrayFromImage, hasVoxels
 
@@ -63,8 +64,6 @@ def esophagusPoints(node: slicer.vtkMRMLDisplayableNode, segment: str) -> np.nda
     elif node.IsA("vtkMRMLMarkupsCurveNode"):
         points, toWorld = slicer.util.arrayFromMarkupsCurvePoints(node), localToWorld(node)
     else:
-        placed = range(node.GetNumberOfControlPoints())
-        defined = [node.GetNthControlPointPositionStatus(n) == node.PositionDefined for n in placed]
-        points, toWorld = slicer.util.arrayFromMarkupsControlPoints(node)[defined], localToWorld(node)
+        points, toWorld = placedPoints(node), localToWorld(node)
     points = points[:: len(points) // MOST_POINTS + 1]
     return np.c_[points, np.ones(len(points))] @ toWorld.T

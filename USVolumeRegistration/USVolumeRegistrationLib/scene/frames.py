@@ -17,6 +17,10 @@ def descendants(transform: slicer.vtkMRMLTransformNode, className: str) -> list[
     return [node for node in slicer.util.getNodesByClass(className) if transform in ancestors(node)]
 
 
+def isLinear(node: slicer.vtkMRMLTransformableNode) -> bool:
+    return all(transform.IsLinear() for transform in ancestors(node))
+
+
 def localToWorld(node: slicer.vtkMRMLTransformableNode) -> np.ndarray:
     """The product of the transforms above a node. Raises InputError if one of them is not linear."""
     matrix = np.eye(4)

@@ -1,4 +1,4 @@
-"""Fuse with CT: the first alignment of the fixed ultrasound and the CT."""
+"""Fuse: the first alignment of the fixed ultrasound and the CT."""
 
 from typing import Any, TypeAlias
 
@@ -9,6 +9,7 @@ from slicer.i18n import tr as _
 from usreg import InputError
 from USVolumeRegistrationLib.scene.esophagus import checkEsophagus, esophagusPoints
 from USVolumeRegistrationLib.scene.frames import addTransform, ancestors, localToWorld, probeToWorld, worldToProbe
+from USVolumeRegistrationLib.scene.markups import checkLandmarks, landmarksIn
 from USVolumeRegistrationLib.scene.placement import CARRIES, annotations, attach, drawnOn
 from USVolumeRegistrationLib.scene.request import Request
 from USVolumeRegistrationLib.scene.sequences import Playback
@@ -19,19 +20,21 @@ Node: TypeAlias = slicer.vtkMRMLTransformableNode
 
 def checkFusion(request: Request) -> None:
     """Raise InputError, saying what to change, if the nodes cannot be fused. Reads no voxels."""
-    if not request.fixed:
-        raise InputError(_("Choose the fixed ultrasound: the image or volume to find in the CT."))
     if request.ct in (None, request.fixed):
-        raise InputError(_("Choose the CT."))
+        raise InputError(_("Choose the CT. To register ultrasound alone, go on to step 2."))
+    if not request.fixed:
+        raise InputError(_("Choose the reference TEE (fixed): the image or volume to find in the CT."))
     checkUltrasound(request.fixed)
     checkVoxels(request.ct)
     localToWorld(request.ct)
     if request.esophagus:
         checkEsophagus(request.esophagus, request.segment)
+    if request.ctLandmarks or request.fixedLandmarks:
+        checkLandmarks(request.ctLandmarks, request.fixedLandmarks)
 
 
 def fusionArguments(request: Request) -> dict[str, Any]:
-    """The arguments of `usreg.locate`, with each image in its own frame. A gated CT goes whole."""
+    """The arguments of `jobs.fuse`, with each image in its own frame. A gated CT goes whole."""
     checkFusion(request)
     fixed, ct = request.fixed, request.ct
     us = chosenFrames(fixed, request.fixedFrames)
@@ -43,8 +46,14 @@ def fusionArguments(request: Request) -> dict[str, Any]:
     }
     if request.esophagus:
         arguments["esophagus"] = (esophagusPoints(request.esophagus, request.segment) @ worldToProbe(ct).T)[:, :3]
-    if request.fromCurrentPosition or not request.esophagus:
-        arguments["initial"] = worldToProbe(fixed) @ probeToWorld(ct)
+    placement = worldToProbe(fixed) @ probeToWorld(ct)
+    if request.fixedLandmarks:
+        pairs = (request.fixedLandmarks, fixed), (request.ctLandmarks, ct)
+        arguments["landmarks"] = [landmarksIn(node, worldToProbe(image)) for node, image in pairs]
+    elif request.fromCurrentPosition:
+        arguments["initial"] = placement
+    elif not request.esophagus:
+        arguments["fallback"] = placement
     return arguments
 
 
@@ -81,11 +90,11 @@ def _ultrasoundSide(request: Request) -> list[Node]:
     carried = [node.GetNodeReference(CARRIES) for node in slicer.util.getNodesByClass("vtkMRMLTransformNode")]
     volumes = [node for node in (request.fixed, request.moving, *carried) if node and node is not request.ct]
     drawn = [node for volume in volumes for node in drawnOn(volume)]
-    nodes = (*volumes, *drawn, request.fixedMask, request.movingMask)
-    return [node for node in nodes if node and node not in (request.esophagus, request.plan)]
+    nodes = (*volumes, *drawn, *request.onFixed(), request.movingMask)
+    return [node for node in nodes if node and node not in request.onCt()]
 
 
 def _anatomySide(request: Request) -> list[Node]:
     ultrasound, places = _ultrasoundSide(request), (None, *ancestors(request.ct))
     drawn = [node for node in annotations() if node.GetParentTransformNode() in places and node not in ultrasound]
-    return list(filter(None, (request.ct, request.esophagus, request.plan, *drawn)))
+    return [request.ct, *request.onCt(), *drawn]

@@ -9,16 +9,19 @@ from USVolumeRegistrationLib.scene.frames import (
     addTransform,
     ancestors,
     descendants,
+    isLinear,
     localToWorld,
     probeToWorld,
     setParent,
     worldToProbe,
 )
 from USVolumeRegistrationLib.scene.request import Request
-from USVolumeRegistrationLib.scene.sequences import Playback, playingResults
+from USVolumeRegistrationLib.scene.sequences import LOST, Playback, playingResults
 
 CARRIES = "USVolumeRegistration.Carries"
 """The reference from an output transform to the volume that it was last filled for."""
+MOSAIC_OF = "USVolumeRegistration.MosaicOf"
+"""The reference from a mosaic to the volume that it was made around."""
 ANNOTATIONS = ("vtkMRMLSegmentationNode", "vtkMRMLMarkupsNode", "vtkMRMLModelNode", "vtkMRMLLabelMapVolumeNode")
 
 
@@ -69,10 +72,14 @@ def place(request: Request, movingToFixed: np.ndarray) -> slicer.vtkMRMLLinearTr
 def placeSequence(request: Request, results: list[Registration]) -> slicer.vtkMRMLLinearTransformNode:
     """Place one result for each frame of the moving sequence, so that its browser plays them into the output."""
     output = place(request, results[0].moving_to_fixed)
-    matrices = [outputMatrix(request, output, result.moving_to_fixed) for result in results]
-    lost = [number for number, result in enumerate(results) if not result.trusted]
+    items = [slicer.vtkMRMLLinearTransformNode() for _result in results]
+    for item, result in zip(items, results, strict=True):
+        slicer.util.updateTransformMatrixFromArray(item, outputMatrix(request, output, result.moving_to_fixed))
     if playback := Playback.of(request.moving):
-        playback.alongside(_("{node} sequence").format(node=output.GetName()), matrices, lost).drive(output)
+        name = slicer.mrmlScene.GenerateUniqueName(_("{node} sequence").format(node=output.GetName()))
+        poses = playback.alongside(name, items)
+        poses.sequence.SetAttribute(LOST, str([number for number, result in enumerate(results) if not result.trusted]))
+        poses.drive(output)
     return output
 
 
@@ -116,9 +123,7 @@ def _moveAnatomy(request: Request, output: slicer.vtkMRMLTransformNode, motion: 
     staying = _withMoving(request)
     loose = [node for node in annotations() if not (node.GetParentTransformNode() or node in staying)]
     poses = {node: localToWorld(node) for node in staying}
-    anatomy = list(
-        filter(None, (request.ct, request.fixed, request.fixedMask, request.esophagus, request.plan, *loose))
-    )
+    anatomy = [request.ct, request.fixed, *_mosaicsOf(request.fixed), *request.onFixed(), *request.onCt(), *loose]
     outputToWorld = np.eye(4)
     if output in ancestors(request.ct):
         outputToWorld = localToWorld(output) @ slicer.util.arrayFromTransformMatrix(output)
@@ -137,19 +142,25 @@ def annotations() -> list[slicer.vtkMRMLTransformableNode]:
     return [node for node in nodes if not node.GetHideFromEditors()]
 
 
-def drawnOn(volume: slicer.vtkMRMLVolumeNode) -> list[slicer.vtkMRMLSegmentationNode]:
+def drawnOn(volume: slicer.vtkMRMLVolumeNode) -> list[slicer.vtkMRMLTransformableNode]:
+    """Its segmentations and mosaics."""
     role = slicer.vtkMRMLSegmentationNode.GetReferenceImageGeometryReferenceRole()
-    return [
-        node
-        for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
-        if node.GetNodeReference(role) is volume and all(above.IsLinear() for above in ancestors(node))
-    ]
+    return _referringTo(volume, "vtkMRMLSegmentationNode", role) + _mosaicsOf(volume)
+
+
+def _mosaicsOf(volume: slicer.vtkMRMLVolumeNode) -> list[slicer.vtkMRMLVolumeNode]:
+    return _referringTo(volume, "vtkMRMLScalarVolumeNode", MOSAIC_OF)
+
+
+def _referringTo(volume: slicer.vtkMRMLVolumeNode, className: str, role: str) -> list[slicer.vtkMRMLTransformableNode]:
+    nodes = slicer.util.getNodesByClass(className)
+    return [node for node in nodes if node.GetNodeReference(role) is volume and isLinear(node)]
 
 
 def _withMoving(request: Request) -> list[slicer.vtkMRMLTransformableNode]:
     """The moving volume and what was drawn on it, which must stay together."""
     nodes = dict.fromkeys((request.moving, request.movingMask, *drawnOn(request.moving)))
-    return [node for node in nodes if node and node is not request.fixedMask]
+    return [node for node in nodes if node and node not in (request.fixed, *request.onFixed())]
 
 
 def attach(

@@ -16,7 +16,18 @@ from USVolumeRegistrationLib.scene.volumes import (
     volumeFromNode,
 )
 
-NODE_ROLES = ("fixed", "moving", "output", "ct", "fixedMask", "movingMask", "esophagus", "plan")
+NODE_ROLES = (
+    "fixed",
+    "moving",
+    "output",
+    "ct",
+    "fixedMask",
+    "movingMask",
+    "esophagus",
+    "plan",
+    "ctLandmarks",
+    "fixedLandmarks",
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +60,16 @@ class Request:
     """A path or target on the CT, to show on the ultrasound."""
     samePhase: bool = False
     """The user states that the fixed ultrasound and the CT show one cardiac phase."""
+    ctLandmarks: slicer.vtkMRMLDisplayableNode | None = None
+    fixedLandmarks: slicer.vtkMRMLDisplayableNode | None = None
+    """Point lists that name the same places, in the same order, on the CT and on the fixed ultrasound."""
+
+    def onCt(self) -> list[slicer.vtkMRMLDisplayableNode]:
+        """The chosen nodes that were drawn on the CT, and must stay on it."""
+        return list(filter(None, (self.esophagus, self.plan, self.ctLandmarks)))
+
+    def onFixed(self) -> list[slicer.vtkMRMLDisplayableNode]:
+        return list(filter(None, (self.fixedMask, self.fixedLandmarks)))
 
     def nodes(self) -> list[slicer.vtkMRMLNode]:
         return [node for role in NODE_ROLES if (node := getattr(self, role))]
@@ -56,11 +77,11 @@ class Request:
     def check(self) -> None:
         """Raise InputError, saying what to change, if the nodes cannot be registered. Reads no voxels."""
         if not self.fixed:
-            raise InputError(_("Choose the fixed ultrasound, or load the example."))
+            raise InputError(_("Choose the reference TEE (fixed), or load the example."))
         if not self.moving:
-            raise InputError(_("Choose the moving ultrasound: the volume taken after the probe moved."))
+            raise InputError(_("Once the probe has moved, choose the new TEE (moving)."))
         if self.fixed is self.moving:
-            raise InputError(_("Choose two different volumes as fixed and moving."))
+            raise InputError(_("Choose two different volumes as reference (fixed) and new TEE (moving)."))
         if self.ct in (self.fixed, self.moving):
             raise InputError(_('"{node}" is chosen both as ultrasound and as CT.').format(node=self.ct.GetName()))
         if self.ctFollows and not self.ct:
@@ -80,11 +101,11 @@ class Request:
         if self.method != "default":
             raise InputError(_("Tracking frame by frame needs the default method. Choose it under Advanced."))
         if self.movingMask:
-            raise InputError(_("Tracking frame by frame takes no moving mask. Use a fixed mask, under Advanced."))
+            raise InputError(_("Tracking frame by frame takes no moving mask. Use a reference mask, under Advanced."))
 
     def arguments(self) -> dict[str, Any]:
         """The arguments of `usreg.register`, with each volume and its mask in the frame of its probe."""
-        arguments = self._settings() | {"method": self.method}
+        arguments = self.settings() | {"method": self.method}
         arguments["fixed"], arguments["fixed_mask"] = _side(self.fixed, self.fixedFrames, self.fixedMask)
         arguments["moving"], arguments["moving_mask"] = _side(self.moving, self.movingFrames, self.movingMask)
         if self.fromCurrentPosition:
@@ -95,9 +116,9 @@ class Request:
         """The arguments of `usreg.Tracker`."""
         self.checkTracking()
         reference, mask = _side(self.fixed, self.fixedFrames, self.fixedMask)
-        return self._settings() | {"reference": reference, "mask": mask}
+        return self.settings() | {"reference": reference, "mask": mask}
 
-    def _settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
         return {"filter": self.filter, "device": self.device, "weights": self.weights or None}
 
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations  # The browser's class comes from a module that may load after this one.
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-import numpy as np
 import slicer
 
 LOST = "USVolumeRegistration.LostFrames"
@@ -37,6 +36,13 @@ class Playback:
         value = self.browser.GetMasterSequenceNode().GetNthIndexValue(max(self.browser.GetSelectedItemNumber(), 0))
         return self.sequence.GetItemNumberFromIndexValue(value, False)
 
+    def show(self, number: int) -> None:
+        value = self.sequence.GetNthIndexValue(number)
+        self.browser.SetPlaybackActive(False)
+        self.browser.SetSelectedItemNumber(
+            self.browser.GetMasterSequenceNode().GetItemNumberFromIndexValue(value, False)
+        )
+
     def drive(self, proxy: slicer.vtkMRMLNode) -> None:
         """Join the browser, and play into `proxy`."""
         with slicer.util.NodeModify(self.browser):  # Or the browser would make a proxy of its own in between.
@@ -47,18 +53,14 @@ class Playback:
         """Leave the browser. The proxy stays as it is."""
         self.browser.RemoveSynchronizedSequenceNode(self.sequence.GetID())
 
-    def alongside(self, name: str, matrices: Sequence[np.ndarray], lost: Sequence[int]) -> Playback:
-        """A new transform sequence for the same browser, with one matrix for each item of this one."""
-        scene = slicer.mrmlScene
-        sequence = scene.AddNewNodeByClass("vtkMRMLSequenceNode", scene.GenerateUniqueName(name))
+    def alongside(self, name: str, items: Iterable[slicer.vtkMRMLNode]) -> Playback:
+        """A new sequence for the same browser, with a copy of one of `items` for each item of this one."""
+        sequence = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSequenceNode", name)
         sequence.SetIndexName(self.sequence.GetIndexName())
         sequence.SetIndexUnit(self.sequence.GetIndexUnit())
         sequence.SetIndexType(self.sequence.GetIndexType())
-        sequence.SetAttribute(LOST, str(list(lost)))
-        item = slicer.vtkMRMLLinearTransformNode()
         with slicer.util.NodeModify(sequence):
-            for number, matrix in enumerate(matrices):
-                slicer.util.updateTransformMatrixFromArray(item, matrix)
+            for number, item in enumerate(items):
                 sequence.SetDataNodeAtValue(item, self.sequence.GetNthIndexValue(number))
         return Playback(self.browser, sequence)
 

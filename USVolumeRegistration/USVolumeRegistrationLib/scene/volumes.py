@@ -19,6 +19,21 @@ def hasVoxels(node: slicer.vtkMRMLVolumeNode) -> bool:
     return bool(image and image.GetNumberOfPoints() and image.GetPointData().GetScalars())
 
 
+def isFlat(node: slicer.vtkMRMLVolumeNode) -> bool:
+    """One 2D image, or the two planes of a biplane view."""
+    return min(node.GetImageData().GetDimensions()) <= 2
+
+
+def gridOf(node: slicer.vtkMRMLVolumeNode) -> object:
+    """Changes with the scanner's mode, depth or zoom."""
+    return hasVoxels(node) and (node.GetImageData().GetDimensions(), tuple(np.round(node.GetSpacing(), 4)))
+
+
+def middleOf(node: slicer.vtkMRMLVolumeNode) -> np.ndarray:
+    """The middle of its grid, as a homogeneous world point."""
+    return voxelToWorld(node) @ [*(np.array(node.GetImageData().GetDimensions()) - 1) / 2, 1]
+
+
 def checkVoxels(node: slicer.vtkMRMLVolumeNode) -> None:
     if not hasVoxels(node):
         raise InputError(_('"{node}" has no voxels.').format(node=node.GetName()))
@@ -48,7 +63,7 @@ def arrayFromImage(image: vtk.vtkImageData) -> np.ndarray:
 
 
 def voxelToWorld(node: slicer.vtkMRMLVolumeNode) -> np.ndarray:
-    return localToWorld(node) @ _voxelToLocal(node)
+    return localToWorld(node) @ voxelToLocal(node)
 
 
 def volumeFromNode(node: slicer.vtkMRMLVolumeNode) -> Volume:
@@ -77,7 +92,7 @@ def framesInProbeFrame(node: slicer.vtkMRMLVolumeNode) -> Iterator[Volume]:
         if not hasVoxels(frame):
             raise InputError(_('"{node}" has no voxels.').format(node=name))
         yield (
-            _volume(frame, placement, name) if cine is None else Volume(cine[n], placement @ _voxelToLocal(frame), name)
+            _volume(frame, placement, name) if cine is None else Volume(cine[n], placement @ voxelToLocal(frame), name)
         )
 
 
@@ -91,14 +106,14 @@ def addVolume(volume: Volume, name: str) -> slicer.vtkMRMLScalarVolumeNode:
     return slicer.util.addVolumeFromArray(volume.voxels, volume.voxel_to_world, name)
 
 
-def _voxelToLocal(node: slicer.vtkMRMLVolumeNode) -> np.ndarray:
+def voxelToLocal(node: slicer.vtkMRMLVolumeNode) -> np.ndarray:
     ijkToRas = vtk.vtkMatrix4x4()
     node.GetIJKToRASMatrix(ijkToRas)
     return slicer.util.arrayFromVTKMatrix(ijkToRas)
 
 
 def _volume(node: slicer.vtkMRMLVolumeNode, placement: np.ndarray, name: str) -> Volume:
-    affine = placement @ _voxelToLocal(node)
+    affine = placement @ voxelToLocal(node)
     values = arrayFromImage(node.GetImageData())
     return Volume(values[..., 0] if values.shape[-1] == 1 else _grey(values[None], name)[0], affine, name)
 
