@@ -95,9 +95,13 @@ def test_the_views_follow_the_probe_and_keep_the_users_slice(host, shown):
     red = host.model.views["Red"]
     red.SetSliceOffset(red.GetSliceOffset() + 7)
     before, picture = {name: shown.plane(name) for name in VIEWS}, host.model.render("Red").astype(int)
-    add_transform(C, shown.tee)
+    transform = add_transform(C, shown.tee)
     assert all(same_place(shown.plane(name), C @ before[name]) for name in VIEWS)
     assert abs(host.model.render("Red") - picture).mean() < 0.1
+    transform.CreateDefaultDisplayNodes()
+    transform.GetDisplayNode().SetEditorVisibility(True)
+    util.updateTransformMatrixFromArray(transform, A)
+    assert same_place(shown.plane("Red"), C @ before["Red"])
 
     shown.ui.probePlanesBox.checked = False
     axial = shown.plane("Red")
@@ -120,6 +124,13 @@ def test_the_probe_is_at_the_top_however_the_file_stores_its_axes(order, flat):
         assert np.linalg.det(frame) == pytest.approx(1)
         if flat:
             assert abs(frame[1, 2:]) == pytest.approx((1, 0), abs=1e-6)
+
+
+def test_a_scanners_screen_is_shown_as_it_is_stored():
+    screen = np.random.default_rng(0).integers(0, 256, (1, 200, 300, 3), np.uint8)
+    screen[:, 150:, 280:] = 0
+    node = util.addVolumeFromArray(screen, np.eye(4), "screen", "vtkMRMLVectorVolumeNode")
+    assert Sector.of(node).frame(node)[:3, :2].T.tolist() == [[1, 0, 0], [0, -1, 0]]
 
 
 def test_the_3d_view_looks_at_a_sector_that_has_the_ultrasounds_shape(host, shown, pair):

@@ -13,7 +13,7 @@ from USVolumeRegistrationLib.display.layers import Look, showLayers
 from USVolumeRegistrationLib.display.sector import Sector
 from USVolumeRegistrationLib.display.side_by_side import SideBySide
 from USVolumeRegistrationLib.display.surface import Surface
-from USVolumeRegistrationLib.scene.frames import isLinear
+from USVolumeRegistrationLib.scene.frames import ancestors, isLinear
 from USVolumeRegistrationLib.scene.volumes import gridOf, hasVoxels, isFlat, voxelToWorld
 
 CONTOUR_COLOUR, SECTOR_COLOUR = (1.0, 0.55, 0.1), (0.3, 0.75, 1.0)
@@ -64,7 +64,7 @@ class Overlay:
             self._sideBySide.open(look.ct)
         else:
             self._sideBySide.close()
-        self._aimDue = aim
+        self._aimDue = aim and bool(look)
         if not self.keep(look):
             self._update()
         if aim and look and self._outline and self._frame is not None:
@@ -76,7 +76,7 @@ class Overlay:
             return False
         if not (look and self.look and look.ultrasound is self.look.ultrasound):
             self._outline = self._frame = None
-        self.look = look
+        self.look, self._aimDue = look, self._aimDue and bool(look)
         for node, tag in self._tags:
             node.RemoveObserver(tag)
         volume = slicer.vtkMRMLVolumeNode
@@ -101,9 +101,10 @@ class Overlay:
             self.contours.remove()
             return
         frame, sizeMm = outline.sector.frame(look.ultrasound), outline.sector.sizeMm(look.ultrasound)
+        follows = look.probePlanes and not _canBeDragged(look.ultrasound)
         if self._aimDue:
             planes.aim(frame, sizeMm, tuple(planes.PLANES) if look.probePlanes else ("Red",) * isFlat(look.ultrasound))
-        elif look.probePlanes and self._frame is not None and not np.allclose(frame, self._frame, atol=1e-9):
+        elif follows and self._frame is not None and not np.allclose(frame, self._frame, atol=1e-9):
             planes.carry(frame @ np.linalg.inv(self._frame))
         self._frame, self._aimDue = frame, False
         self.sector.show(outline.hull, look.ultrasound, inSlices=False)
@@ -134,6 +135,12 @@ class Overlay:
         voxel, radiusMm = np.linalg.solve(toWorld, middle)[:3], neededMm + SLACK_MM
         self._contours = _Contours(source, voxel, radiusMm, ctSurface(look.ct, voxel, radiusMm, look.level))
         return self._contours.surface
+
+
+def _canBeDragged(node: slicer.vtkMRMLVolumeNode) -> bool:
+    """By a transform's handles. A view that moved along would pull the handle from under the mouse."""
+    displays = (transform.GetDisplayNode() for transform in ancestors(node))
+    return any(display and display.GetEditorVisibility() for display in displays)
 
 
 def _isUsable(node: slicer.vtkMRMLVolumeNode) -> bool:

@@ -12,6 +12,8 @@ from USVolumeRegistrationLib.scene.volumes import arrayFromImage, hasVoxels, isF
 
 SAMPLES = 48
 """Along each side. The outline is for looking at, and is made while Slicer waits."""
+CLEAR_FAN = 0.04
+"""Sectors widen two or three times as much. Anything else, such as a scanner's screen, is shown as it is stored."""
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,10 @@ class Sector:
         if (first := node.GetNodeReference(MOSAIC_OF)) and hasVoxels(first) and (narrow := cls.of(first)):
             return cls(points, points.min(0), points.max(0), narrow.axes)  # A mosaic may be widest at the probe.
         offsets = (points - points.mean(0)) * node.GetSpacing()
-        fromAxis = np.square(offsets).sum(1, keepdims=True) - np.square(offsets)
-        widening = (offsets * fromAxis).mean(0)  # Zero along an axis about which the sector is symmetric.
+        squares = np.square(offsets).sum(1, keepdims=True)
+        widening = (offsets * (squares - np.square(offsets))).mean(0) / squares.mean() ** 1.5  # Zero across the beam.
+        if abs(widening).max() < CLEAR_FAN:
+            widening = np.eye(3)[np.flatnonzero(step < size)[-1]]
         beam = int(abs(widening).argmax())
         across, third = sorted({0, 1, 2} - {beam}, key=lambda axis: (step[axis] == size[axis], axis))
         axes = np.eye(3)[:, [across, beam, third]] * (1, np.copysign(1, widening[beam]), 1)
