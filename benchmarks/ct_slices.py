@@ -63,13 +63,14 @@ SIMPLEITK: dict[str, Method] = {
 
 
 def peers(weights: Path | None) -> dict[str, Method]:
-    def network(pair: Pair) -> np.ndarray:
+    def network(pair: Pair, passes: int | None = None) -> np.ndarray:
         assert weights is not None
         model, probe = dahman.load(weights, CPU), find_probe(pair.fixed)
         placed = on_slice(probe, pair.moving)
-        return probe.to_world @ np.linalg.inv(dahman.register(model, pair.fixed, probe.to_world, pair.moving, placed))
+        pose = dahman.register(model, pair.fixed, probe.to_world, pair.moving, placed, passes)
+        return probe.to_world @ np.linalg.inv(pose)
 
-    return SIMPLEITK | ({"paper's network": network} if weights else {})
+    return SIMPLEITK | ({"network": network, "network, once": partial(network, passes=1)} if weights else {})
 
 
 def errors(pair: Pair, found: np.ndarray) -> tuple[float, float, float]:

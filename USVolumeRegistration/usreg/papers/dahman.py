@@ -135,9 +135,11 @@ def find_pose(network: SliceNetwork, us: Plane, ct: Plane, passes: int | None = 
     return ct.probe_to_world
 
 
-def register(network: SliceNetwork, us: Volume, probe_to_us: np.ndarray, ct: Volume, placed: np.ndarray) -> np.ndarray:
+def register(
+    network: SliceNetwork, us: Volume, in_us: np.ndarray, ct: Volume, placed: np.ndarray, passes: int | None = None
+) -> np.ndarray:
     """`find_pose` for two images, where `placed` is the probe's frame in the CT before registration."""
-    return find_pose(network, Plane.of(us, probe_to_us, network.side), Plane.of(ct, placed, network.side))
+    return find_pose(network, Plane.of(us, in_us, network.side), Plane.of(ct, placed, network.side), passes)
 
 
 def to_motion(parameters: np.ndarray) -> np.ndarray:
