@@ -78,16 +78,17 @@ PRESETS = {
     "thesis-coarse": Preset(
         Settings("thesis", 2000, 32, 1e-3, options=_COARSE | {"filter": "any", "simulated_patients": 50})
     ),
-    "thesis-supervised": Preset(
+    # Goes on from the weights of `thesis-coarse`, which --start names.
+    "thesis-further": Preset(
         Settings(
             "thesis",
             steps=2400,
             batch=32,
-            learning_rate=2e-3,
+            learning_rate=1.5e-3,
             validations=4,
             held_out=0.1,
             start="shipped",
-            options=_REPEATED | {"supervised": True, "filter": "any", "phase": "any", "simulated_patients": 80},
+            options=_REPEATED | {"filter": "any", "phase": "any", "simulated_patients": 80},
         )
     ),
     "slices": Preset(Settings("slices", 10_000, 32, 1e-3, held_out=0.1, options=_SLICES)),

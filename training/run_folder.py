@@ -12,7 +12,7 @@ from .storage import load, save, write_bytes
 WEIGHTS = "weights.safetensors"
 SPLIT = "split.json"
 LATER_OPTIONS: dict[str, dict[str, Any]] = {
-    "thesis": {"passes": 1, "supervised": False, "muon": False},
+    "thesis": {"passes": 1, "muon": False},
     "slices": {"passes": 1, "stages": 4, "fresh": False},
 }
 """By network: options that the runs of the first release lack, with the values that those runs had."""

@@ -7,7 +7,6 @@ from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
 from usreg.compute import rigid
-from usreg.compute.grids import lattice
 
 C, K = 6.0, 2.0
 
@@ -25,12 +24,6 @@ def dissimilarity(pairs: Tensor, affines: Tensor) -> Tensor:
     grid = affine_grid(affines, list(pairs.shape), align_corners=False)
     warped, warped_inside = grid_sample(pairs[:, 1:], grid, align_corners=False).unbind(1)
     return 1 - ncc(pairs[:, 0], warped, pairs[:, 2] * (warped_inside > 0.99))
-
-
-def distance(affines: Tensor, truth: Tensor) -> Tensor:
-    """(B,): how far the affine maps put a patch's points from their true places, in half widths. Not in the thesis."""
-    points = lattice((2, 2, 2), 1.0, affines.device).view(8, 3)
-    return (rigid.apply(affines, points) - rigid.apply(truth, points)).norm(dim=-1).mean(1)
 
 
 def penalty(affines: Tensor, epoch: int) -> Tensor:

@@ -92,14 +92,11 @@ def make_task(settings: Settings, training: list[Patient], held_out: list[Patien
         if options["eased_start"]:
             _ease(network)
 
-    rng, cases = np.random.default_rng([settings.seed, 1]), []
+    cases = []
     for patient in training:
         recordings = recordings_of(patient, device)
         itself = [Case(recordings[0], recordings[0], None)] * options["augment"]
-        found = recorded_cases(recordings) or itself
-        if options["supervised"]:
-            found = known_cases(recordings, filter_for(settings, patient.name), size, rng)
-        cases += [case for case in found if _holds_patches(case, size)]
+        cases += [case for case in recorded_cases(recordings) or itself if _holds_patches(case, size)]
     rng, scored = np.random.default_rng(settings.seed), []
     for patient in held_out[:VALIDATION_PATIENTS]:
         known = known_cases(recordings_of(patient, device), filter_for(settings, patient.name), size, rng)

@@ -6,9 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from usreg.compute.backend import to_floats
 from usreg.papers.thesis import weights
-from usreg.papers.thesis.alignment import ZOOM, align
+from usreg.papers.thesis.alignment import align
 from usreg.papers.thesis.network import AffineNetwork
 from usreg.papers.thesis.patches import cut, place_patches
 from usreg.papers.thesis.scans import PatchSize
@@ -17,7 +16,7 @@ from usreg.simulation.poses import direction, motion
 
 from ..optimiser import Muon, warm_then_linear
 from ..trainer import Settings, Task
-from .loss import dissimilarity, distance, penalty
+from .loss import dissimilarity, penalty
 from .recordings import Case
 
 EPOCHS = 60
@@ -38,7 +37,7 @@ class ThesisTask(Task):
         self, network: AffineNetwork, size: PatchSize, cases: list[Case], held_out: list[Case], settings: Settings
     ) -> None:
         self.network, self.size, self.held_out, self.settings = network, size, held_out, settings
-        self.pairs = [(c, place_patches(c.fixed.scan, c.moving.scan, size)) for c in cases]
+        self.pairs = [(c.fixed.scan, c.moving.scan, place_patches(c.fixed.scan, c.moving.scan, size)) for c in cases]
         self.patch_counts = torch.tensor([float(len(patches)) for *_, patches in self.pairs])
 
     def epoch(self, step: int) -> int:
@@ -55,36 +54,27 @@ class ThesisTask(Task):
         )
 
     def loss(self, network: nn.Module, step: int) -> Tensor:
-        pairs, truth = self.draw()
+        pairs = self.draw()
         affines = network(pairs[:, :1], pairs[:, 1:2])
-        if self.settings.options["supervised"]:
-            return distance(affines, truth).mean()
         epoch = EPOCHS if self.settings.start else self.epoch(step)  # the early penalty would undo a trained network
         return (dissimilarity(pairs, affines) + penalty(affines, epoch)).mean()
 
-    def draw(self) -> tuple[Tensor, Tensor]:
-        """A batch as from `cut`, in which every patch of every pair is as likely as any other, and its (B, 4, 4) maps.
-
-        The maps are true only where the motion between the recordings is known.
-        """
-        rng, options = np.random.default_rng(int(torch.randint(2**62, ()))), self.settings.options
+    def draw(self) -> Tensor:
+        """A batch as from `cut`, in which every patch of every pair is as likely as any other."""
+        rng = np.random.default_rng(int(torch.randint(2**62, ())))
         counts = [len(part) for part in np.array_split(range(self.settings.batch), min(self.settings.batch, DRAWS))]
-        parts, maps = [], []
+        parts = []
         for count, chosen in zip(counts, self.patch_counts.multinomial(len(counts), True).tolist(), strict=True):
-            (fixed, moving, truth), patches = self.pairs[chosen]
-            to_moving = np.eye(4) if truth is None else np.linalg.inv(truth)
+            fixed, moving, patches = self.pairs[chosen]
             in_fixed = in_moving = rng.choice(patches, count)
-            if options["augment"]:
-                in_fixed, in_moving = np.stack([_varied(patch, rng, self.size.passes > 1) for patch in in_fixed], 1)
-                if options["supervised"]:  # what is left to find is then the added motion, large or small
-                    in_moving = to_moving @ in_moving
-            parts.append(cut(fixed.scan, moving.scan, in_fixed, in_moving, self.size.side))
-            maps.append(np.linalg.inv(in_moving) @ to_moving @ in_fixed)
+            if self.settings.options["augment"]:
+                in_fixed, in_moving = np.stack([_varied(patch, rng) for patch in in_fixed], 1)
+            parts.append(cut(fixed, moving, in_fixed, in_moving, self.size.side))
         pairs = torch.cat(parts)
-        if options["augment"]:
+        if self.settings.options["augment"]:
             gain, gamma = torch.randn(2, len(pairs), 1, 1, 1, 1, device=pairs.device).mul(0.2).exp()
             pairs[:, :2] = gain * pairs[:, :2] ** gamma
-        return pairs, to_floats(np.concatenate(maps), pairs.device)
+        return pairs
 
     def validate(self) -> dict[str, float]:
         """With several passes, `one_pass_mm` is the error by the thesis's own protocol."""
@@ -102,9 +92,9 @@ class ThesisTask(Task):
         return weights.serialise(self.network, self.size, self.settings.options["filter"])
 
 
-def _varied(patch: np.ndarray, rng: np.random.Generator, for_passes: bool) -> tuple[np.ndarray, np.ndarray]:
+def _varied(patch: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """The patch turned any way, perhaps mirrored, and zoomed; and the same with a small motion added."""
     view = motion(direction(rng) * rng.uniform(0, 180), rng.normal(0, 0.1, 3))
-    view[:3, :3] *= rng.choice((-1, 1)) * (ZOOM * rng.uniform(0.85, 1.25) if for_passes else rng.uniform(0.7, 1.1))
-    added = motion(direction(rng) * rng.uniform(0, 10), direction(rng) * rng.uniform(0, 0.3 if for_passes else 0.2))
+    view[:3, :3] *= rng.choice((-1, 1)) * rng.uniform(0.7, 1.1)
+    added = motion(direction(rng) * rng.uniform(0, 10), direction(rng) * rng.uniform(0, 0.2))
     return patch @ view, patch @ view @ added
