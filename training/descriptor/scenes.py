@@ -131,8 +131,7 @@ def _real(source: Source, rng: np.random.Generator, device: torch.device) -> tup
     voxels = torch.nn.functional.pad(source.voxels, (1,) * 6, value=-1000 if source.is_ct else torch.nan)
     grey = sample(voxels[None, None], points[None] * (spacing / source.spacing_mm), beyond="border").view((SIDE,) * 3)
     if not source.is_ct:
-        if rng.random() < 0.5:
-            return grey, spacing
+        # Both views come from one volume, so its outline would be a landmark, and easier to learn than faint anatomy.
         seen = (2 * blur(grey.isfinite().float(), 1.5) - 1).clamp(min=0)
         return torch.lerp(grey.nanmedian(), grey.nan_to_num(0), seen), spacing
     units = grey.clamp(-300, 500) / 100
