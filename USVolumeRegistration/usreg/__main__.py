@@ -2,6 +2,6 @@
 
 import sys
 
-from usreg.cli import main
+from usreg.cli import program
 
-sys.exit(main())
+sys.exit(program())

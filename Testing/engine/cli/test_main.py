@@ -75,3 +75,12 @@ print(*{main(["register", name, name]) for name in sys.argv[1:]})
     done = run(code, *names, cwd=tmp_path, env={**os.environ, "OPENBLAS_NUM_THREADS": "1"})
     assert done.stdout == "2\n"
     assert [line.split(": ")[1] for line in done.stderr.splitlines() if "past the limit" in line] == names
+
+
+def test_one_pair_stays_on_the_cpu_unless_the_gpu_is_asked_for(monkeypatch):
+    devices = []
+    for command in ("register", "track"):
+        monkeypatch.setattr(f"usreg.cli.{command}.run", lambda args: devices.append(args.device))
+    for words in ("register a b", "register a b --device cuda", "track a b -o c"):
+        main(words.split())
+    assert devices == ["cpu", "cuda", "auto"]

@@ -5,6 +5,7 @@ It imports the engine inside `run`, so that `--help` and usage errors need neith
 """
 
 import argparse
+import gc
 import sys
 
 from usreg import __version__
@@ -25,6 +26,16 @@ _COMMANDS = {
     "simulate": simulate,
 }
 _STATUSES = "exit status: 0 trusted, 2 bad input, bad usage or too little memory, 3 ran but not trusted"
+_BRIEF = ("demo", "register", "locate")
+"""The CPU finishes these before CUDA has started, which takes about three seconds."""
+
+
+def program() -> int:
+    """`main`, as a process of its own. Garbage collection would go through torch's many objects again and again."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()  # Python collects several times more as it exits
+    return status
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -36,6 +47,8 @@ def main(argv: list[str] | None = None) -> int:
         args = _parser().parse_args(argv)
     except SystemExit as stop:  # argparse has printed the help, or the usage error
         return int(stop.code or 0)
+    if args.command in _BRIEF and args.device == "auto":
+        args.device = "cpu"
     try:
         with native_stderr_muted():
             return _COMMANDS[args.command].run(args)

@@ -66,7 +66,7 @@ def register_slice(
         gap = series.scene(0).ruler.between(*to_floats(np.stack([pose, found.probe_to_ct]), target)[:, None])
         return found._replace(probe_to_ct=pose, evidence=found.evidence.adding(OtherMethod(float(gap))))
 
-    found, where = run_on(device, job)
+    found, where = run_on("cpu" if device == "auto" else device, job)  # a GPU is slower at steps this small
     result = attempts.report(probe, found, started, where)
     return result.made_with(None if weights is None else identify(weights), same_phase=same_phase, device=device)
 
