@@ -1,4 +1,7 @@
-"""Fit the coefficients of trust/volumes.py, on pairs that `benchmarks.accuracy` never draws."""
+"""Fit the coefficients of trust/volumes.py, on pairs that `benchmarks.accuracy` never draws.
+
+The expected error uses the odds, and the verdict chooses the attempts. So after a large change, run it twice.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -28,7 +31,7 @@ MORE_SEEDS, MORE_TIERS = range(-42, -12), ("faint", "nudged", "rest", "apart")
 """The tiers in which the verdict is hardest get more pairs."""
 SOURCES = (("simulated", 0), ("simulated", -5000), ("echo", 0), ("brain-seen", 0))
 """With what is added to their seeds. The source `brain` is kept unseen."""
-COVERAGE = 0.94
+COVERAGE = 0.92
 """Aimed above the promised 90%, since other anatomy will differ from this."""
 CLUTTERED = ("haze", "frozen", "faint", "nudged")
 
@@ -54,7 +57,7 @@ def pairs() -> Iterator[tuple[str, Pair]]:
 
 @torch.inference_mode()
 def measure(drawn: Iterable[tuple[str, Pair]]) -> list[Sample]:
-    """The quick attempt on every pair, and the thorough one wherever `register` would make it."""
+    """The quick attempt on every pair, and the closer one wherever `register` would make it."""
     estimator, samples = Estimator(load_descriptor(None, CPU), "bilateral", CPU), []
     for tier, pair in tqdm(drawn, disable=None):
         fixed, moving = (Scan.of(as_ultrasound(volume, tier)) for volume in (pair.fixed, pair.moving))
@@ -82,16 +85,16 @@ def fit_anatomy(samples: list[Sample]) -> dict[str, float]:
 def fit_error(samples: list[Sample], odds: dict[str, float], anatomy: dict[str, float]) -> list[dict[str, float]]:
     """Quantile regression of the logarithm of the error, on the poses that the two odds let through."""
     samples = [s for s in samples if s.error_limits < 3 and s.fit.weigh(odds) > rules.LEAST_ODDS]
-    samples = [s for s in samples if s.fit.overlap <= volumes.NESTED or s.fit.weigh(anatomy) >= volumes.LEAST_ANATOMY]
+    samples = [s for s in samples if not s.fit.is_clutter_by(anatomy)]
     inputs, further = _design(samples, volumes.ERROR), _design(samples, volumes.FURTHER_ERRORS)
     errors, count = np.array([sample.error_voxels for sample in samples]), len(volumes.ERROR)
     cost = np.array([0.3 + min(sample.error_limits, 1) for sample in samples])  # errors near the limit matter most
 
     def loss(weights: np.ndarray) -> float:
         miss = np.log(errors) - np.log(np.exp(2 * inputs @ weights[:count]) + further**2 @ weights[count:] ** 2) / 2
-        return float(cost @ np.maximum(COVERAGE * miss, (COVERAGE - 1) * miss))
+        return float(cost @ (COVERAGE * miss + np.logaddexp(0, -30 * miss) / 30))  # its corner is rounded
 
-    fitted = minimize(loss, [*volumes.ERROR.values(), *volumes.FURTHER_ERRORS.values()], method="Powell").x
+    fitted = minimize(loss, [*volumes.ERROR.values(), *volumes.FURTHER_ERRORS.values()]).x
     return [_named(volumes.ERROR, fitted[:count]), _named(volumes.FURTHER_ERRORS, abs(fitted[count:]))]
 
 

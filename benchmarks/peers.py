@@ -12,13 +12,12 @@ import numpy as np
 import SimpleITK as sitk
 from scipy.ndimage import binary_erosion
 
+from benchmarks import itk_peer
+from benchmarks.itk_peer import Images
 from usreg import Volume
 from usreg.compute.backend import to_array, to_tensor
 from usreg.files.itk_bridge import matrix_from_transform
 from usreg.scan.sector import fill_sector
-
-Images = list[sitk.Image]
-"""Fixed, moving, and their masks."""
 
 
 def run_peer(name: str, fixed: Volume, moving: Volume) -> tuple[np.ndarray, float]:
@@ -26,9 +25,7 @@ def run_peer(name: str, fixed: Volume, moving: Volume) -> tuple[np.ndarray, floa
     images = [volume.to_sitk() for volume in (fixed, moving)]
     masks = [_mask(volume).to_sitk() for volume in (fixed, moving)]
     started = time.perf_counter()
-    shrink = [max(1, round(max(fixed.voxels.shape) / 64))] * 3
-    images = [sitk.Cast(sitk.BinShrink(image, shrink), sitk.sitkFloat32) for image in images]
-    images += [sitk.Resample(m, i, interpolator=sitk.sitkNearestNeighbor) for m, i in zip(masks, images, strict=True)]
+    images = itk_peer.shrunk(images, masks)
     try:
         matrix = PEERS[name](images)
     except RuntimeError:
@@ -46,25 +43,7 @@ def _side_mm(image: sitk.Image) -> float:
 
 
 def _simpleitk(images: Images) -> np.ndarray:
-    """Masked correlation on three levels, sampled at random, by gradient descent."""
-    fixed, moving, fixed_mask, moving_mask = images
-    pose = sitk.Euler3DTransform(fixed.TransformContinuousIndexToPhysicalPoint(np.divide(fixed.GetSize(), 2).tolist()))
-    solver = sitk.ImageRegistrationMethod()
-    solver.SetInitialTransform(pose)
-    solver.SetShrinkFactorsPerLevel([4, 2, 1])
-    solver.SetSmoothingSigmasPerLevel([2, 1, 0.5])
-    solver.SetSmoothingSigmasAreSpecifiedInPhysicalUnits(False)
-    solver.SetMetricAsCorrelation()
-    solver.SetMetricSamplingStrategy(solver.RANDOM)
-    solver.SetMetricSamplingPercentagePerLevel([1, 0.5, 0.1], seed=1)
-    solver.SetMetricFixedMask(fixed_mask)
-    solver.SetMetricMovingMask(moving_mask)
-    solver.SetOptimizerAsRegularStepGradientDescent(
-        learningRate=fixed.GetSpacing()[0], minStep=1e-3, numberOfIterations=200, gradientMagnitudeTolerance=1e-8
-    )
-    solver.SetOptimizerScalesFromPhysicalShift()
-    solver.Execute(fixed, moving)
-    return matrix_from_transform(pose, "simpleitk")
+    return matrix_from_transform(itk_peer.register(images), "simpleitk")
 
 
 def _elastix(images: Images) -> np.ndarray:

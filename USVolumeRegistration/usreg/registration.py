@@ -76,7 +76,7 @@ def register(
             raise InputError(f"the {method} method does not find the cardiac phase; name the frames to pair")
         return register_loops(estimator, fixed_scans, moving_scans, guess)
 
-    estimate, where = run_on(device, job)
+    estimate, where = run_on(device, job, long_operations=method == "thesis")
     seconds = time.perf_counter() - started
     result = Registration.of(estimate.moving_to_fixed, estimate.evidence, moving_scans[0].centre, seconds, where)
     return result.made_with(

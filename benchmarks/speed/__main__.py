@@ -13,6 +13,7 @@ PARTS = {
     for part in (
         side_by_side.register,
         side_by_side.track,
+        side_by_side.busy,
         side_by_side.filters,
         side_by_side.thesis,
         side_by_side.ct,

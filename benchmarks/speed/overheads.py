@@ -15,6 +15,11 @@ from usreg.batch.run import run_batch
 from usreg.simulation.procedure import Procedure
 
 FLOOR = "import sys, torch, SimpleITK; [SimpleITK.ReadImage(path) for path in sys.argv[1:]]"
+PEER_SCRIPT = """import sys, SimpleITK as sitk
+from benchmarks.itk_peer import register, shrunk
+images = [sitk.ReadImage(path) for path in sys.argv[1:3]]
+masks = [sitk.BinaryErode(sitk.BinShrink(image, [4] * 3) > 0, [2] * 3) for image in images]
+sitk.WriteTransform(register(shrunk(images, masks)), sys.argv[3])"""
 
 
 def process(args: Namespace) -> None:
@@ -23,6 +28,7 @@ def process(args: Namespace) -> None:
         commands = {
             "importing torch and SimpleITK and reading": ["-c", FLOOR, *paths],
             "usreg register": ["-m", "usreg", "register", *paths, "-o", Path(folder, "a.tfm"), "--device", args.device],
+            "a SimpleITK script": ["-c", PEER_SCRIPT, *paths, Path(folder, "b.tfm")],
             "usreg --help": ["-m", "usreg", "--help"],
         }
         run = partial(subprocess.run, check=True, capture_output=True)

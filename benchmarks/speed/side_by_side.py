@@ -1,5 +1,7 @@
 """Each feature beside its peers. They take turns, so that all meet the machine under the same load."""
 
+import subprocess
+import sys
 import time
 from argparse import Namespace
 from collections import defaultdict
@@ -26,8 +28,8 @@ from usreg.simulation.procedure import Procedure
 
 
 def register(args: Namespace) -> None:
-    """Each pair is timed once, and is new to the process."""
-    print(f"\nMedian time and error\n\n| Pairs | usreg | {' | '.join(args.peers)} | Faster peer ÷ usreg |")
+    """Each pair is timed once, and is new to the process. Then it is timed again, with the reference prepared."""
+    print(f"\nMedian time and error\n\n| Pairs | usreg | {' | '.join(args.peers)} | Faster peer ÷ usreg | Again |")
     for size in args.sizes:
         _register(f"{size} voxels", [moved_pair(size, number) for number in range(13)], args)
     for tier in ("hard", "turned", "apart"):
@@ -37,14 +39,13 @@ def register(args: Namespace) -> None:
 
 
 def _register(name: str, pairs: Sequence[Pair], args: Namespace) -> None:
-    rows = defaultdict(list)
+    rows, again = defaultdict(list), []
     for pair in pairs:
         time.sleep(SETTLE_S)
-        usreg.register(
-            pairs[0].fixed, pairs[0].moving, device=args.device
-        )  # after a pause, the threads are slow to wake
+        usreg.register(pairs[0].fixed, pairs[0].moving, device=args.device)  # after a pause, a core is slow to wake
         result = usreg.register(pair.fixed, pair.moving, device=args.device)
         rows["usreg"].append((result.seconds, pair.error_mm(result.moving_to_fixed)))
+        again.append(usreg.register(pair.fixed, pair.moving, device=args.device).seconds)
         for peer in args.peers:
             time.sleep(SETTLE_S)
             matrix, taken = min((run_peer(peer, pair.fixed, pair.moving) for _ in range(2)), key=lambda run: run[1])
@@ -52,7 +53,7 @@ def _register(name: str, pairs: Sequence[Pair], args: Namespace) -> None:
     medians = [np.median(values[1:], 0) for values in rows.values()]
     cells = [f"{1000 * taken:.0f} ms, {error:.2f} mm" for taken, error in medians]
     ratio = min((taken for taken, _ in medians[1:]), default=np.nan) / medians[0][0]
-    print(f"| {name} | {' | '.join(cells)} | {ratio:.1f} |", flush=True)
+    print(f"| {name} | {' | '.join(cells)} | {ratio:.1f} | {1000 * np.median(again[1:]):.0f} ms |", flush=True)
 
 
 def track(args: Namespace) -> None:
@@ -65,6 +66,30 @@ def track(args: Namespace) -> None:
     median, worst = np.percentile(times, (50, 99))
     print(f"\nupdate, 224 voxels: {1000 * median:.1f} ms, {1 / np.mean(times):.0f} a second, 99% {1000 * worst:.1f} ms")
     print(f"simpleitk, same frames: {1000 * np.median(peer):.0f} ms, {np.median(peer) / median:.1f} times as long")
+
+
+def busy(args: Namespace) -> None:
+    """Our own times, alone and beside a process that keeps one core busy, in turn. Each reference is new."""
+    procedure, pairs = Procedure(SEED, 224), [moved_pair(224, number) for number in range(10)]
+    frames = [frame.volume for frame in procedure.frames(2)]
+    tracker = usreg.Tracker(procedure.reference(8), device=args.device)
+    times: dict[tuple[str, str], list[float]] = defaultdict(list)
+
+    def measure(state: str) -> None:
+        times["register", state] += [usreg.register(p.fixed, p.moving, device=args.device).seconds for p in pairs]
+        times["update", state] += [tracker.update(frame).seconds for frame in frames + frames[::-1]]
+
+    for _ in range(5):
+        measure("alone")
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as neighbour:
+            try:
+                measure("busy")
+            finally:
+                neighbour.kill()
+    print("\nAlone, and beside a busy process, 224 voxels")
+    for name in ("register", "update"):
+        alone, beside = (1000 * np.median(times[name, state]) for state in ("alone", "busy"))
+        print(f"  {name}: {alone:.1f} and {beside:.1f} ms, {beside / alone:.2f} times")
 
 
 def filters(args: Namespace) -> None:
@@ -107,12 +132,12 @@ def thesis(args: Namespace) -> None:
 
         return min(seconds(job) for _ in range(2))
 
-    taken, where = run_on(args.device, infer)
+    taken, where = run_on(args.device, infer, long_operations=True)
     print(f"\n16 of the thesis's pairs of 128³ patches: {1000 * taken:.0f} ms on {where}")
 
 
 def ct(args: Namespace) -> None:
-    (name, chest), rng, pair = next(chests(SEED)), np.random.default_rng(SEED), moved_pair(224)
+    (name, chest), rng = next(chests(SEED)), np.random.default_rng(SEED)
     locate = partial(usreg.locate, ct=chest.ct, esophagus=chest.esophagus, device=args.device)
     times = defaultdict(list)
     for _ in range(21):
@@ -120,7 +145,6 @@ def ct(args: Namespace) -> None:
         jobs: dict[str, Callable[[], object]] = {
             "locate, 3D, 224 voxels": partial(locate, ct_locate.draw_view(chest, rng, False, 224).fixed),
             "locate, 2D, 512 pixels": partial(locate, ct_locate.draw_view(chest, rng, True, 512).fixed),
-            "register, 224 voxels": partial(usreg.register, pair.fixed, pair.moving, device=args.device),
             "register_slice": partial(usreg.register_slice, planes.fixed, planes.moving, device=args.device),
             **{peer: partial(method, planes) for peer, method in ct_slices.SIMPLEITK.items()},
         }

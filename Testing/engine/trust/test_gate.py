@@ -13,7 +13,7 @@ from usreg.trust.volumes import Heartbeat, Loop, Mirror, OffPhase, OtherMethod, 
 FIT = VolumeFit(
     overlap=0.8, similarity=0.9, similarity_before=0.1, spacing_mm=2.0, detail=0.2, fitting_patches=60, misfit=0.3,
     scatter=0.05, last_step=0.02, disagreement=0.05, deformation=0.0, clarity=0.8, balance=0.6, breadth=2.2,
-    broad_pull=0.1, contradiction=0.0, changed=0.0, copied=0.0,
+    broad_pull=0.1, walls=0.62, contradiction=0.0, changed=0.0, copied=0.0,
 )  # fmt: skip
 CT_FIT = CTFit(0.9, 0.7, 0.1, VOLUME_BARS, score=0.6, near_rival=0.3, far_rival=0.2, scatter=0.05)
 RIGID = Deformation(scale=1.0, stretch=0.02, deformation_mm=1.0, deformation_gain=0.02, bending_gain=0.02)
@@ -44,13 +44,14 @@ BROKEN = {
     "split": volumes(copied=0.3, changed=0.4),
     "ambiguous": volumes(Rivals(0.02)),
     "unsettled": volumes(disagreement=2),
-    "clutter": volumes(overlap=0.99, breadth=0.4, broad_pull=0.2),
+    "clutter": volumes(overlap=0.99, breadth=0.4, broad_pull=0.2, detail=0.24),
     "reference-moved": volumes(Heartbeat(0, 1.0)),
     "phase-unclear": volumes(Heartbeat(2.5, 0)),
     "deformed": volumes(deformation=0.8),
     "probe-moved": volumes(Loop(5, 1, 0.1)),
     "waiting-for-phase": volumes(OffPhase(1.6)),
     "network-disagrees": volumes(OtherMethod(1.6)),
+    "faint-fit": with_odds(4.5, Mirror(1), deformation=0.59),
     "mirror-unchecked": with_odds(3),
     "outside-ct": in_ct(overlap=0.4),
     "unlike-ct": in_ct(score=0.2, near_rival=0.05, far_rival=0.05),
@@ -105,6 +106,11 @@ def test_a_broken_rule_is_named(code):
 )
 def test_each_condition_of_the_rules_about_phase_shape_and_stillness_in_a_ct(code, evidence):
     assert gate.judge(evidence).reason_code == code
+
+
+@pytest.mark.parametrize(("overlap", "code"), [(1.0, "clutter"), (0.8, "trusted")])
+def test_blobs_with_no_walls_are_not_taken_for_a_probe_at_rest(overlap, code):
+    assert gate.judge(volumes(overlap=overlap, walls=0.47)).reason_code == code
 
 
 def test_errors_that_are_each_allowed_cannot_add_up_past_the_limit():

@@ -6,7 +6,7 @@ import pytest
 import usreg
 from benchmarks.lifelike import make_lifelike
 from benchmarks.pairs import limit_mm
-from usreg.align import pipeline
+from usreg.align import clutter
 from usreg.simulation import mean_error_mm
 
 
@@ -46,7 +46,7 @@ def test_the_anatomy_is_found_under_a_pattern_that_stays_with_the_probe(monkeypa
     assert result.trusted, result.reason
     assert pair.error_mm(result.moving_to_fixed) < 1.5 < 8 < pair.error_mm(np.eye(4))
 
-    monkeypatch.setattr(pipeline, "without_clutter", lambda grids: grids)
+    monkeypatch.setattr(clutter, "without_clutter", lambda grids: grids)
     assert usreg.register(fixed, moving).reason_code == "clutter"
 
 

@@ -1,7 +1,7 @@
 """Telling anatomy from clutter: haze, ringing and grain that stay with the probe, and so fit best at "no motion".
 
-Clutter is fine-grained, and anatomy broad. So the logarithm of the grey levels is split into a fine band and a broad
-one, and each band into the power that the two volumes share and the power in which they differ.
+Clutter is fine-grained, and anatomy broad and made of walls. So the logarithm of the grey levels is split into
+a fine band and a broad one, and each band into the power that the two volumes share and the power in which they differ.
 """
 
 import torch
@@ -17,6 +17,7 @@ DARK = 20.0
 """Added to the grey levels before the logarithm, so that noise in black blood does not rule."""
 FINE, BROAD = 2.0, 6.0
 """The blurs, in working voxels, at which each band ends."""
+_SPARSE = slice(1, -1, 2)
 
 
 def band_measures(others: Image, pose: Tensor, scale: float = 1.0) -> dict[str, Tensor]:
@@ -32,7 +33,7 @@ def band_measures(others: Image, pose: Tensor, scale: float = 1.0) -> dict[str, 
     near, far = (means[1:] / means[0].clamp(min=0.01) for means in (near, far))
     fine, broad = (fields[1:] - near).mul_(core), (near - far).mul_(core)
 
-    change = broad[0] - broad[1]
+    change, slopes = broad[0] - broad[1], _slopes(broad.mean(0), core)
     count, shared, differing = blur(
         torch.stack([core, broad[0] * broad[1], change.square() / 2]), 2 * scale, 2
     ).flatten(1)
@@ -45,23 +46,39 @@ def band_measures(others: Image, pose: Tensor, scale: float = 1.0) -> dict[str, 
         "breadth": (broad[0] * broad[1]).sum() / (fine[0] * fine[1]).sum().clamp(min=1e-5 * voxels),
         "contradiction": used @ (differing > 0.4 * power).float() / regions,
         "changed": used @ ((differing > 0.04 * power) & (differing > 0.25 * shared)).float() / regions,
-        "broad_pull": _pull(broad.mean(0), change, usual_change, core, points),
+        "broad_pull": _pull(slopes, change, usual_change, core, points),
+        "walls": _walls(slopes, scale),
     }
 
 
-def _pull(mean: Tensor, change: Tensor, usual_change: Tensor, core: Tensor, points: Tensor) -> Tensor:
-    """How far one robust Gauss-Newton step on the broad band alone would move the sector, in working voxels."""
-    at, before, after = slice(1, -1, 2), slice(0, -2, 2), slice(2, None, 2)
+def _slopes(field: Tensor, core: Tensor) -> Tensor:
+    """(3, d, h, w): along x, y and z at every second voxel, and 0 where they reach out of the `core`."""
+    at, before, after = _SPARSE, slice(0, -2, 2), slice(2, None, 2)
     sides = [
         ((at, at, after), (at, at, before)),
         ((at, after, at), (at, before, at)),
         ((after, at, at), (before, at, at)),
     ]
-    slopes = torch.stack([mean[ahead] - mean[behind] for ahead, behind in sides]).flatten(1) / 4
-    usable = torch.stack([core[side] for pair in sides for side in pair]).amin(0).flatten()
+    usable = torch.stack([core[side] for pair in sides for side in pair]).amin(0)
+    return torch.stack([field[ahead] - field[behind] for ahead, behind in sides]).mul_(usable / 4)
+
+
+def _walls(slopes: Tensor, scale: float) -> Tensor:
+    """How parallel neighbouring slopes are: 1 across a flat wall, and 1/3 where they point every way.
+
+    It is the sum of the structure tensor's squared eigenvalues, over the square of their sum.
+    """
+    tensor = blur(slopes[:, None] * slopes, 0.75 * scale).flatten(2)
+    trace, seen = tensor.diagonal().sum(1), slopes[0].flatten().sign().abs()
+    return (tensor.square().sum((0, 1)) / (trace.square() + 1e-20)) @ seen / seen.sum().clamp(min=1)
+
+
+def _pull(slopes: Tensor, change: Tensor, usual_change: Tensor, core: Tensor, points: Tensor) -> Tensor:
+    """How far one robust Gauss-Newton step on the broad band alone would move the sector, in working voxels."""
+    at, slopes = _SPARSE, slopes.flatten(1)
     places, change = points.view(3, *core.shape)[:, at, at, at].flatten(1), change[at, at, at].flatten()
     rows = torch.cat([torch.linalg.cross(places, slopes, dim=0), slopes])
-    weighted = rows * (usable / (1 + change.square() / (4 * usual_change + 1e-6)))
+    weighted = rows / (1 + change.square() / (4 * usual_change + 1e-6))
     twist = rigid.solve(weighted @ rows.T + 1e-6 * rigid.identity(6, rows.device), weighted @ change)
     return (twist @ rigid.twist_metric(places.T[None], core[at, at, at].reshape(1, -1))[0] @ twist).clamp(min=0).sqrt()
 

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 
 from usreg.align import pipeline
-from usreg.align.network import WIDEST_SIGMA, DescriptorNetwork
+from usreg.align.network import DescriptorNetwork
+from usreg.align.preparation import Preparer
 from usreg.align.signs import pack, unpack
 from usreg.compute.backend import to_floats
 from usreg.scan import working_grid
-from usreg.scan.bilateral_grid import SIGMA_DOMAIN_MM
 from usreg.scan.working_grid import Scan
 from usreg.trust.evidence import Evidence, Finding
 from usreg.trust.gate import Verdict, judge
@@ -21,6 +21,8 @@ from usreg.trust.rules import CLEAR_ODDS, LEAST_FIRMNESS
 from usreg.trust.volumes import NESTED, Mirror, OtherMethod, Rivals, VolumeFit, Votes
 
 MIRROR = np.diag([-1.0, 1, 1, 1])
+PLAUSIBLE_ODDS = 3.0
+"""From here on, a finer grid often makes the odds clear."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +56,18 @@ class Estimate:
             and self.verdict.expected_error_mm < 0.7 * self.evidence.limit_mm
             and self.is_sure
             and self.fit.firmness > 1.6 * LEAST_FIRMNESS
-            and all(found.lead > 0.3 for found in self.evidence.further if isinstance(found, Rivals))
+            and self.is_unrivalled
             and self.fit.last_step < 0.25
         )
+
+    @property
+    def is_unrivalled(self) -> bool:
+        return all(found.lead > 0.3 for found in self.evidence.further if isinstance(found, Rivals))
+
+    @property
+    def needs_no_search(self) -> bool:
+        """It is the right anatomy, and it passes or fails for a reason that no other pose would mend."""
+        return self.is_sure and self.verdict.reason_code in ("trusted", "loose-fit", "deformed")
 
     @property
     def mirror(self) -> list[Mirror]:
@@ -82,21 +93,29 @@ class Estimator:
     device: torch.device
 
     def estimate(self, fixed: Scan, moving: Scan, guess: np.ndarray) -> Estimate:
-        """Most pairs are settled by the quick attempt. Only a doubt pays for the thorough one."""
+        """Most pairs are settled by the quick attempt. Only a doubt pays for more."""
         fixed, moving = fixed.on(self.device), moving.on(self.device)
         return self.confirm(self.attempt([fixed, moving], [guess], pipeline.QUICK), fixed, moving, guess)
 
     def confirm(self, quick: Estimate, fixed: Scan, moving: Scan, guess: np.ndarray) -> Estimate:
-        """The `quick` estimate itself if it is clear, and otherwise a thorough one."""
+        """The `quick` estimate itself if it is clear, and otherwise a closer look."""
         if quick.is_clear:
             return quick
         found = self.unless_mirrored(self.look_again(quick, fixed, moving, guess), fixed, moving)
         return quick if quick.fit.may_be_clutter and not found.verdict.trusted else found
 
     def look_again(self, quick: Estimate, fixed: Scan, moving: Scan, guess: np.ndarray) -> Estimate:
-        """The thorough attempt. Unless the probe seems to be at rest, what the volumes share in place is clutter."""
-        at_rest = quick.fit.overlap > NESTED and not quick.fit.may_be_clutter
-        return self.attempt([fixed, moving], [guess, quick.moving_to_fixed], pipeline.THOROUGH, declutter=not at_rest)
+        """Polish a plausible pose on a finer grid, and search again only if that leaves it in doubt.
+
+        Unless the probe seems to be at rest, what the volumes share in place is taken out as clutter.
+        """
+        scans, declutter = [fixed, moving], quick.fit.overlap <= NESTED or quick.fit.may_be_clutter
+        if quick.fit.odds > PLAUSIBLE_ODDS and quick.is_unrivalled and not quick.fit.may_be_clutter:
+            near = replace(self, network=None).attempt(scans, [quick.moving_to_fixed], pipeline.POLISH, declutter)
+            near = Estimate(near.moving_to_fixed, replace(quick.evidence, fit=near.fit))
+            if near.needs_no_search:
+                return near.with_fit(similarity_before=quick.fit.similarity_before)
+        return self.attempt(scans, [guess, quick.moving_to_fixed], pipeline.THOROUGH, declutter)
 
     def unless_mirrored(self, found: Estimate, fixed: Scan, moving: Scan) -> Estimate:
         """A pose with modest odds, and no other fault, must also beat the best pose of the mirror image."""
@@ -121,14 +140,13 @@ class Estimator:
             scans = [replace(scan, sector=replace(scans[0].sector, rms_grey=scan.sector.rms_grey)) for scan in scans]
         layout = working_grid.plan([s.volume for s in scans], [s.sector for s in scans], effort.sector_voxels)
         fixed_to_world, moving_to_world = (scan.to_world(layout) for scan in scans)
-        grids = torch.stack([scan.grid(layout, self.device) for scan in scans])
         starts = to_floats(np.linalg.inv(np.array(guesses) @ moving_to_world) @ fixed_to_world, self.device)
-        sigma = max(round(min(SIGMA_DOMAIN_MM / (2 * layout.spacing_mm), WIDEST_SIGMA), 1), 0.1)
-        describer = None if self.network is None else pipeline.Describer(self.network, self.filter, sigma)
-        reading = unpack(pack(*pipeline.search(grids, starts, describer, effort, declutter)))
+        preparer = Preparer(self.network, self.filter, self.device, layout, effort)
+        fixed, moving, as_scanned = preparer.without_clutter(*scans) if declutter else (*preparer.both(*scans), None)
+        reading = unpack(pack(*preparer.run(pipeline.search, fixed, moving, starts, effort, as_scanned)))
         matrix = fixed_to_world @ np.linalg.inv(moving_to_world @ reading.pose)
         further: list[Finding] = [Rivals(reading.signs.pop("lead"))]
-        if describer is not None:
+        if self.network is not None:
             further.append(Votes(reading.signs.pop("inliers")))
         fit = VolumeFit(spacing_mm=layout.spacing_mm, **reading.signs)
         return Estimate(matrix, Evidence(fit, scans[0].limit_mm, tuple(further)))

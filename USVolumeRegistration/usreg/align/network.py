@@ -38,7 +38,15 @@ class Layer(nn.Module):
         self.norm: nn.Module = nn.BatchNorm3d(outputs) if batch_norm else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.norm(self.conv(x))
+        return self.norm(_convolve(self.conv, x))
+
+
+def _convolve(conv: nn.Conv3d, x: Tensor) -> Tensor:
+    """`conv(x)`. For one small volume on a CPU, torch would choose its own kernel, which is half as fast as oneDNN."""
+    if len(x) == 1 and x.is_cpu and torch.backends.mkldnn.is_available():
+        padding = tuple(map(int, conv.padding))
+        return torch.mkldnn_convolution(x, conv.weight, conv.bias, padding, conv.stride, conv.dilation, conv.groups)
+    return conv(x)
 
 
 class Residual(nn.Module):

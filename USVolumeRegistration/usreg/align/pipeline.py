@@ -4,14 +4,15 @@ Everything here has a fixed shape and stays on the device, so the host never wai
 A batch holds the fixed volume, then the moving one. A pose takes fixed grid points to moving grid points.
 """
 
+from math import ceil
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from usreg.align.clutter import band_measures, without_clutter
+from usreg.align.clutter import band_measures
 from usreg.align.deformation import deformation
-from usreg.align.matching import CELL, Features, match
+from usreg.align.matching import CELL, Features, Matches, match
 from usreg.align.network import DescriptorNetwork, network_input
 from usreg.align.patches import Image, Patches, choose_patches, compare
 from usreg.align.procrustes import agreement, robust_poses
@@ -19,7 +20,7 @@ from usreg.align.refinement import evidence, refine, similarity
 from usreg.align.signs import image_signs
 from usreg.compute import rigid
 from usreg.compute.backend import fast_dtype
-from usreg.compute.grids import blur, lattice, sample
+from usreg.compute.grids import along_axes, blur, lattice, resampler, sample
 from usreg.scan.working_grid import COVERED, SECTOR_VOXELS
 
 RADIUS = 32.0
@@ -41,6 +42,8 @@ class Effort(NamedTuple):
     fine_steps: int
     wide_patches: int = 0
     """A second, wider tiling sees other noise, so the mean of the two poses is better than either."""
+    network_shrink: float = 1.0
+    """The network's voxels are this many times as wide as usual. At 1.5 it takes a third of the time."""
 
     @property
     def scale(self) -> float:
@@ -49,9 +52,14 @@ class Effort(NamedTuple):
 
 
 QUICK = Effort(
-    SECTOR_VOXELS, queries=192, matches=192, seeds=48, candidates=3,
+    SECTOR_VOXELS, queries=128, matches=128, seeds=48, candidates=3, network_shrink=1.5,
     coarse_patches=48, coarse_steps=3, fine_patches=96, fine_steps=3,
 )  # fmt: skip
+POLISH = Effort(
+    170_000, queries=0, matches=0, seeds=0, candidates=0,
+    coarse_patches=48, coarse_steps=1, fine_patches=400, fine_steps=4, wide_patches=160,
+)  # fmt: skip
+"""For a pose that the quick attempt has found, but only loosely: no network, and the thorough attempt's grid."""
 THOROUGH = Effort(
     170_000, queries=1400, matches=1200, seeds=600, candidates=16,
     coarse_patches=160, coarse_steps=6, fine_patches=400, fine_steps=7, wide_patches=160,
@@ -103,44 +111,70 @@ def cells_inside(inside: Tensor) -> Tensor:
     return blur(inside.float(), 0.5, step=2) > 0.5
 
 
+class Prepared(NamedTuple):
+    """All that the search needs of one volume, and that does not depend on the other."""
+
+    fine: Fine
+    coarse: Image
+    features: Features | None
+
+    @classmethod
+    def of(cls, grid: Tensor, describer: Describer | None, effort: Effort) -> "Prepared":
+        """From the (2, D, H, W) of `Scan.grid`."""
+        halved, features = blur(grid[None].to(fast_dtype(grid.device)), 0.8, step=2).float(), None
+        if describer is not None:
+            grey, coverage = _shrunk(halved, effort.network_shrink).unbind(1)
+            features = describer(grey / coverage.clamp(min=0.1), coverage > COVERED)
+        return cls(Fine.of(grid[None], effort.fine_patches), Image.of(halved, 2), features)
+
+
+def _shrunk(grids: Tensor, factor: float) -> Tensor:
+    """With voxels `factor` times as wide, about the same centre. The network needs sides that are multiples of 4."""
+    if factor == 1:
+        return grids
+    sides = [(n, 4 * max(ceil(n / factor / 4 - 0.3), 2)) for n in grids.shape[2:]]
+    return along_axes(grids, [resampler(n, count, factor, 0.45, grids.device) for n, count in sides])
+
+
 def search(
-    grids: Tensor, starts: Tensor, describer: Describer | None, effort: Effort, declutter: bool = False
+    fixed: Prepared, moving: Prepared, starts: Tensor, effort: Effort, as_scanned: Image | None = None
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """The best pose among the (K, 4, 4) `starts` and the network's proposals, if there is a network.
 
-    `similarity_before` is that at the first start. `declutter` takes out what the two grids share in place.
+    `similarity_before` is that at the first start. If clutter was taken out, it is measured in `as_scanned`.
     """
-    as_scanned, grids = grids, without_clutter(grids) if declutter else grids
-    halved = blur(grids.to(fast_dtype(grids.device)), 0.8, step=2).float()
     candidates, matches = starts, None
-    if describer is not None:
-        grey, inside = halved[:, 0] / halved[:, 1].clamp(min=0.1), halved[:, 1] > COVERED
-        matches = match(describer(grey, inside), effort.queries, effort.matches)
-        proposals = robust_poses(
-            matches.fixed, matches.moving, 0.8 * TOLERANCE, effort.seeds, effort.candidates, RADIUS
-        )
-        candidates = torch.cat([proposals, candidates])
+    if fixed.features is not None and moving.features is not None:
+        features = Features(*map(torch.cat, zip(fixed.features, moving.features, strict=True)))
+        matches = Matches(*(effort.network_shrink * side for side in match(features, effort.queries, effort.matches)))
+        tolerance = 0.8 * TOLERANCE * effort.network_shrink
+        candidates = torch.cat([robust_poses(*matches, tolerance, effort.seeds, effort.candidates, RADIUS), starts])
 
-    fixed, moving = (Image(part, 2) for part in Image.of(halved, 2).grey.split(1))
-    patches = choose_patches(fixed, 3, effort.coarse_patches)
-    candidates, comparison = refine(patches, moving, candidates, effort.coarse_steps)
+    patches = choose_patches(fixed.coarse, 3, effort.coarse_patches)
+    candidates, comparison = refine(patches, moving.coarse, candidates, effort.coarse_steps)
     scores = evidence(comparison)
     best = scores.argmax(0, keepdim=True)
     places = rigid.embed(candidates, RADIUS)
     rival = (places - places[best]).norm(dim=1) > TOLERANCE
 
-    fine = Fine.of(grids, effort.fine_patches)
-    pose, signs = settle(fine, candidates[best][0], effort.fine_steps, effort.scale)
-    if effort.wide_patches:
-        wide = choose_patches(Image(fine.others.grey.flip(0), 1), 6, effort.wide_patches)
-        pose = _midway(pose, rigid.invert(_midway(*refine(wide, fine.others, _both_ways(pose), 3)[0])))
-    whole = Image.of(as_scanned.flip(0), 1) if declutter else fine.others
-    signs |= band_measures(whole, pose, effort.scale)
+    fine = fixed.fine.join(moving.fine)
+    pose, signs = finish(fine, candidates[best][0], effort, as_scanned)
     signs["lead"] = 1 - (scores.clamp(min=0) * rival).amax() / scores.amax().clamp(min=1)
     signs["similarity_before"] = similarity(compare(fine.patches, fine.others, _both_ways(starts[0]))).mean()
     if matches is not None:
-        signs["inliers"] = agreement(pose[None], matches.fixed, matches.moving, TOLERANCE).sum()
+        signs["inliers"] = agreement(pose[None], *matches, TOLERANCE).sum()
     return pose, signs
+
+
+def finish(
+    fine: Fine, pose: Tensor, effort: Effort, as_scanned: Image | None = None
+) -> tuple[Tensor, dict[str, Tensor]]:
+    """Refine a pose that is nearly right, and take every measurement of its fit."""
+    pose, signs = settle(fine, pose, effort.fine_steps, effort.scale)
+    if effort.wide_patches:
+        wide = choose_patches(Image(fine.others.grey.flip(0), 1), 6, effort.wide_patches)
+        pose = _midway(pose, rigid.invert(_midway(*refine(wide, fine.others, _both_ways(pose), 3)[0])))
+    return pose, signs | band_measures(as_scanned or fine.others, pose, effort.scale)
 
 
 def settle(fine: Fine, pose: Tensor, steps: int, scale: float = 1.0) -> tuple[Tensor, dict[str, Tensor]]:
@@ -161,9 +195,8 @@ def settle(fine: Fine, pose: Tensor, steps: int, scale: float = 1.0) -> tuple[Te
 
 
 def settle_near(fine: Fine, pose: Tensor, steps: int) -> tuple[Tensor, dict[str, Tensor]]:
-    """`settle` on the usual grid, with every measurement that a verdict needs when there was no search."""
-    pose, signs = settle(fine, pose, steps)
-    return pose, signs | band_measures(fine.others, pose)
+    """`finish` on the usual grid, in `steps` steps."""
+    return finish(fine, pose, QUICK._replace(fine_steps=steps))
 
 
 def _midway(forward: Tensor, backward: Tensor) -> Tensor:

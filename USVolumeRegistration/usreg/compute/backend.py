@@ -5,7 +5,9 @@ torch's own numpy bridge is not used: it fails where torch 2.2 meets numpy 2, as
 
 import re
 from collections.abc import Callable
-from functools import cache, lru_cache
+from contextlib import nullcontext
+from contextvars import ContextVar
+from functools import cache, lru_cache, wraps
 from typing import ParamSpec, TypeVar
 
 import numpy as np
@@ -14,6 +16,7 @@ from torch import Tensor
 
 from usreg.compute.arrays import writable_view
 from usreg.compute.settings import plain_torch
+from usreg.compute.threads import half_the_cores
 from usreg.errors import InputError
 from usreg.options import DEVICES
 
@@ -26,11 +29,22 @@ DEVICE_FAULTS = re.compile(
     "|_STATUS_(ALLOC_FAILED|ARCH_MISMATCH|NOT_INITIALIZED|NOT_SUPPORTED)"
 )
 """What CUDA, cuBLAS and cuDNN say when the card or its driver is at fault. Any other error is a bug, and is raised."""
+CONSTANTS_USED: ContextVar[list[object] | None] = ContextVar("CONSTANTS_USED", default=None)
+"""A CUDA graph holds only the addresses of constants, so it collects them here and keeps them past the cache."""
 
 
 def constant(make: Callable[P, T]) -> Callable[P, T]:
     """Cache a function of shapes that makes tensors. They are ordinary ones, so that training can use them too."""
-    return lru_cache(maxsize=512)(plain_torch()(torch.inference_mode(False)(make)))  # type: ignore[return-value]
+    cached: Callable[..., T] = lru_cache(maxsize=512)(plain_torch()(torch.inference_mode(False)(make)))
+
+    @wraps(make)
+    def get(*args: P.args, **kwargs: P.kwargs) -> T:
+        value = cached(*args, **kwargs)
+        if (used := CONSTANTS_USED.get()) is not None:
+            used.append(value)
+        return value
+
+    return get
 
 
 def to_tensor(array: np.ndarray, device: torch.device = CPU) -> Tensor:
@@ -89,12 +103,15 @@ def _reuse_freed_memory() -> None:
     np.empty(31 << 20, np.uint8)
 
 
-def run_on(device: str, job: Callable[[torch.device], T]) -> tuple[T, str]:
-    """Run `job` on the GPU if that is wanted and works, else on the CPU. Also returns where, and why."""
+def run_on(device: str, job: Callable[[torch.device], T], long_operations: bool = False) -> tuple[T, str]:
+    """Run `job` on the GPU if that is wanted and works, else on the CPU. Also returns where, and why.
+
+    A job of `long_operations`, as on whole volumes, keeps all of the caller's threads.
+    """
     if device not in DEVICES:
         raise InputError(f"device must be one of {', '.join(DEVICES)}, got {device!r}")
     _reuse_freed_memory()
-    with plain_torch(), torch.inference_mode():
+    with plain_torch(), torch.inference_mode(), nullcontext() if long_operations else half_the_cores():
         if device == "cpu" or (device == "auto" and not torch.cuda.is_available()):
             return job(CPU), "cpu"
         fault = cuda_fault()

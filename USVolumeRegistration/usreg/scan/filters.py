@@ -77,4 +77,4 @@ def _filtered(volume: Volume, device: str, operation: Callable[[Tensor, Tensor],
         level = voxels.max() / 255
         return to_array(operation(voxels[None] / level, inside)[0].mul_(level))
 
-    return replace(volume, voxels=run_on(device, job)[0])
+    return replace(volume, voxels=run_on(device, job, long_operations=True)[0])

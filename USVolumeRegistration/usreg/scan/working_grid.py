@@ -5,6 +5,7 @@ The working grid's voxel is the unit of length in the rest of the pipeline, and 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import log
 
 import numpy as np
 import torch
@@ -20,6 +21,8 @@ from usreg.volume import Volume
 
 SECTOR_VOXELS = 56_000
 """Working voxels in a sector. Tying the scale to the sector, not to millimetres, keeps the cost constant."""
+SPACING_STEP = 1.03
+"""The spacing is a power of this, so that the volumes of one scanner get the very same grid and work can be reused."""
 MOST_VOXELS = 1_500_000
 MOST_SIZE_RATIO = 6
 MOST_ELONGATION = 100
@@ -75,7 +78,12 @@ class Scan:
 
     def on(self, device: torch.device) -> "Scan":
         """This scan with its voxels on `device`, so that several grids cost one upload."""
-        return self if self.uploaded is not None else replace(self, uploaded=to_tensor(self.volume.voxels, device))
+        if self.uploaded is not None:
+            return self
+        voxels = to_tensor(self.volume.voxels)
+        if device.type == "cuda":  # the host need not wait for a copy from pinned memory
+            voxels = voxels.pin_memory()
+        return replace(self, uploaded=voxels.to(device, non_blocking=True))
 
     def to_world(self, layout: Layout) -> np.ndarray:
         return grid_to_world(self.volume, self.sector, layout)
@@ -102,6 +110,7 @@ def plan(volumes: Sequence[Volume], surveys: Sequence[Survey], sector_voxels: in
     extent = np.max(boxes, axis=0)
     typical = np.exp(np.mean([np.log(s.cubic_mm) for s in surveys]))
     spacing = max(typical / sector_voxels, extent.prod() / MOST_VOXELS) ** (1 / 3)
+    spacing = SPACING_STEP ** round(log(spacing, SPACING_STEP))
     blocks = np.maximum(np.ceil(extent / spacing / SHAPE_MULTIPLE - 0.6), 2)  # the rim is eroded in any case
     return Layout(tuple(int(n) * SHAPE_MULTIPLE for n in blocks), float(spacing))
 

@@ -125,8 +125,8 @@ class FirstBeat:
 
 
 def shows_the_heart(found: Estimate) -> bool:
-    """Near the pose, at whatever phase."""
-    return found.is_near or (found.fit.similarity > SAME_HEART and not found.fit.may_be_clutter)
+    """Near the pose, at whatever phase. So deformation is no sign of clutter here."""
+    return found.is_near or (found.fit.similarity > SAME_HEART and not found.with_fit(deformation=0).fit.may_be_clutter)
 
 
 def _valleys(values: Sequence[float]) -> list[int]:

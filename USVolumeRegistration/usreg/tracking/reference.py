@@ -10,17 +10,19 @@ from torch import Tensor
 
 from usreg.align import pipeline
 from usreg.align.estimation import Estimate, Estimator
-from usreg.align.patches import FLAT, Image, tiles, zero_where_nan
+from usreg.align.patches import Image
 from usreg.align.pipeline import PATCH_SIDE, QUICK, Fine
 from usreg.align.refinement import refine, support
 from usreg.align.signs import Reading, pack, unpack
 from usreg.compute import rigid
 from usreg.compute.backend import to_array, to_floats, to_tensor
+from usreg.compute.graphs import replayed
 from usreg.compute.grids import lattice, sample
 from usreg.errors import InputError
 from usreg.scan import working_grid
 from usreg.scan.inputs import check_one_grid
-from usreg.scan.working_grid import COVERED, Scan
+from usreg.scan.working_grid import Scan
+from usreg.tracking.phase_table import PhaseTable
 from usreg.tracking.steadiness import SAME_HEART, Steadiness, study
 from usreg.trust.evidence import Evidence
 from usreg.trust.volumes import Heartbeat, VolumeFit
@@ -28,7 +30,6 @@ from usreg.trust.volumes import Heartbeat, VolumeFit
 MOST_FRAMES = 128
 BLENDED_UP_TO = 24
 """A beat of no more frames than this gets a blend between each two, since live frames fall between them."""
-PHASE_PATCHES = 64
 SMALL_MOVE, SETTLED = 0.6, 0.2
 """In working voxels. After a longer move, or a longer last step, the phase and the pose are found again."""
 MOST_ROUNDS = 4
@@ -67,7 +68,7 @@ class Reference:
 
         grids = torch.stack([self._on_the_grid(scan) for scan in scans])
         self.typical = int((grids[:, 0] - grids[:, 0].mean(0)).abs().sum((1, 2, 3)).argmin())
-        self.table = _PhaseTable(grids) if len(grids) > 1 else None
+        self.table = PhaseTable.of(grids) if len(grids) > 1 else None
         self.phases_a_frame = 2 if 3 < len(grids) <= BLENDED_UP_TO else 1
         if self.phases_a_frame == 2:
             grids = torch.stack([grids, (grids + grids.roll(-1, 0)) / 2], 1).flatten(0, 1)
@@ -140,9 +141,9 @@ class Reference:
         return Fine.of(scan.grid(self.layout, self.estimator.device)[None], QUICK.fine_patches)
 
     def _follow(self, scan: Scan, live: Fine, pose: np.ndarray) -> Estimate:
-        device, readings = self.estimator.device, []
+        device, readings, held = self.estimator.device, [], (self.phases, self.table, self.phases_a_frame)
         for _ in range(MOST_ROUNDS):  # the phase and the pose each sharpen the other, so they are found in turn
-            reading = unpack(pack(*self._step(live, to_floats(pose, device))))
+            reading = unpack(pack(*replayed(_step, *held, live, to_floats(pose, device))))
             readings.append(reading)
             travel, pose = rigid.embed(to_floats(reading.pose - pose), pipeline.RADIUS).norm(), reading.pose
             if travel < SMALL_MOVE and reading.signs["last_step"] < SETTLED:
@@ -182,59 +183,15 @@ class Reference:
         searched = self.estimator.attempt([self.scans[fixed], self.scans[moving]], [found.moving_to_fixed], QUICK)
         return max(found, searched, key=lambda estimate: estimate.fit.similarity)
 
-    def _step(self, live: Fine, pose: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        phase = self._phase(live, pose)
-        pose, signs = pipeline.settle_near(self.phases.take(phase).join(live), pose, 2)
-        return pose, signs | {"frame": phase[0] / self.phases_a_frame}
 
-    def _phase(self, live: Fine, pose: Tensor) -> Tensor:
-        if self.table is None:
-            return torch.zeros(1, dtype=torch.long, device=pose.device)
-        frame, towards = self.table.nearest(live.others, pose)
-        return frame if self.phases_a_frame == 1 else (2 * frame + towards) % len(self.phases.inside)
-
-
-class _PhaseTable:
-    """The patches that change most over the beat, in every frame."""
-
-    def __init__(self, grids: Tensor) -> None:
-        sparse = grids[:, :, ::2, ::2, ::2]
-        valid = (sparse[:, 1] > COVERED).all(0)
-        grey = (sparse[:, 0] / sparse[:, 1]).where(valid, 0)
-        grey, valid = tiles(grey[None], PATCH_SIDE, 0)[0], tiles(valid[None, None].float(), PATCH_SIDE, 0)[0]
-        chosen = grey.var(1).sum(-1).topk(min(PHASE_PATCHES, len(grey))).indices
-        points = lattice(sparse.shape[2:], 2, grids.device).permute(3, 0, 1, 2) - 0.5
-        self.points = tiles(points[None], PATCH_SIDE, 0)[0, chosen].transpose(0, 1).flatten(1)[None]
-        self.valid = valid[chosen, 0]
-        self.grey = (grey[chosen] - grey[chosen].mean((1, 2), keepdim=True)) * valid[chosen]
-        self.squares = self.grey.square()
-        self.likeness = torch.stack([self._scores(frame.clone()) for frame in self.grey.unbind(1)])
-
-    def nearest(self, image: Image, pose: Tensor) -> tuple[Tensor, Tensor]:
-        """(1,) each: the frame most like the image, and -1 or 1 if the image lies midway to a neighbour, else 0.
-
-        A blend has less noise, and would always score higher than a frame. The image is taken to lie between two
-        frames if it is more like the second than the first frame itself is, by more than it prefers the first.
-        """
-        scores = self.scores(image, pose)
-        best = scores.argmax(0, keepdim=True)
-        usual = self.likeness[best][0]
-        usual = usual * (scores.sum() - scores[best]) / (usual.sum() - usual[best]).clamp(min=1e-3)
-        usual = torch.minimum(usual, 0.97 * scores[best])  # so that a near tie always means midway
-        sides = torch.cat([best - 1, best + 1]) % len(scores)
-        pull, side = (2 * scores[sides] - usual[sides] - scores[best]).max(0, keepdim=True)
-        return best, (2 * side - 1) * (pull > 0)
-
-    def scores(self, image: Image, pose: Tensor) -> Tensor:
-        return self._scores(image.at(pose[None], self.points).view_as(self.valid))
-
-    def _scores(self, seen: Tensor) -> Tensor:
-        """(frames,): how well each frame's patches correlate with `seen`, which is overwritten."""
-        valid = zero_where_nan(self.valid, seen)
-        count = valid.sum(1, keepdim=True) + 1e-3
-        seen = seen.nan_to_num_(0).mul_(valid)
-        seen = (seen - seen.sum(1, keepdim=True) / count) * valid
-        total, shared = (self.grey @ torch.stack([valid, seen], 2)).unbind(2)
-        own = ((self.squares @ valid[..., None])[..., 0] - total**2 / count).clamp(min=0)
-        correlation = shared * ((own + FLAT * count) * (seen.square().sum(1, keepdim=True) + FLAT * count)).rsqrt()
-        return (count * correlation).sum(0)
+def _step(
+    phases: Fine, table: PhaseTable | None, phases_a_frame: int, live: Fine, pose: Tensor
+) -> tuple[Tensor, dict[str, Tensor]]:
+    """Find the phase at `pose`, and refine the pose at that phase. It holds nothing, so one graph serves all views."""
+    if table is None:
+        phase = torch.zeros(1, dtype=torch.long, device=pose.device)
+    else:
+        frame, towards = table.nearest(live.others, pose)
+        phase = frame if phases_a_frame == 1 else (2 * frame + towards) % len(phases.inside)
+    pose, signs = pipeline.settle_near(phases.take(phase).join(live), pose, 2)
+    return pose, signs | {"frame": phase[0] / phases_a_frame}

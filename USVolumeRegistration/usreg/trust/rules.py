@@ -9,6 +9,8 @@ from usreg.trust.volumes import Heartbeat, Loop, Mirror, OffPhase, OtherMethod, 
 
 MOST_ERROR = 0.8
 """The largest expected error that is trusted, as a share of the largest error that counts as right."""
+MOST_FAINT_ERROR = 0.7
+"""The same where the odds are modest, since the true error then strays further from the expected one."""
 LEAST_ODDS = 1.0
 CLEAR_ODDS = 5.0
 """Below this the mirror image must be tried too: a heart is symmetric enough to half fit its own."""
@@ -192,6 +194,12 @@ RULES = (
         "network-disagrees",
         lambda other, evidence: other.network_gap_mm <= 0.5 * evidence.limit_mm,
         "The network's pose is {network_gap_mm:.1f} mm from the best fit. Use the default method.",
+    ),
+    Rule(
+        VolumeFit,
+        "faint-fit",
+        lambda fit, evidence: fit.odds > CLEAR_ODDS or fit.widen(0) <= MOST_FAINT_ERROR * evidence.limit_mm,
+        "The anatomy is faint and fits only loosely. Use the same cardiac phase, or a sequence, and a clearer view.",
     ),
     Rule(
         VolumeFit,

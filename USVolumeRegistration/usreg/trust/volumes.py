@@ -10,25 +10,35 @@ from math import exp, hypot, log
 from usreg.trust.evidence import Finding, Fit
 
 ODDS = {
-    "one": -23.5,
-    "clarity": 11.05,
-    "deformation": -5.26,
-    "log fitting_patches": 2.55,
-    "detail": 33.44,
-    "log misfit": -3.74,
-    "contradiction": -3.26,
-    "log scatter": -2.58,
+    "one": -22.23,
+    "clarity": 10.96,
+    "deformation": -4.61,
+    "log fitting_patches": 2.31,
+    "detail": 38.64,
+    "log misfit": -4.88,
+    "contradiction": -4.54,
+    "log scatter": -1.05,
 }
 """The log odds that the pose is the right one."""
-ANATOMY = {"one": -0.53, "log breadth": 4.3, "deformation": -2.48, "log broad_pull": -1.89}
+ANATOMY = {
+    "one": 42.46,
+    "log breadth": 1.59,
+    "deformation": -5.79,
+    "log broad_pull": -2.62,
+    "blobs": -27.28,
+    "detail": -31.06,
+    "overlap": -35.47,
+}
 """The log odds that it is anatomy that fits, and not clutter, where the probe seems to be at rest."""
-ERROR = {"one": 0.58, "log scatter": 0.8, "log clarity": -1.48, "log broad_pull": 0.28}
+ERROR = {"one": 1.16, "log scatter": 1.3, "log clarity": -0.68, "changed": 1.01, "doubt": 0.09, "weak_direction": 1.47}
 """The log of the error that noise gives the pose."""
-FURTHER_ERRORS = {"deformation": 1.67, "unseen_deformation": 4.22, "clutter_pull": 1.77}
+FURTHER_ERRORS = {"deformation": 1.83, "unseen_deformation": 1.9, "clutter_pull": 2.17}
 """These join it in a sum of squares. The patches lie where the edges are, so the sector deforms more than they do."""
-FLOORS = {"misfit": 0.05, "scatter": 0.05, "clarity": 0.05, "fitting_patches": 1.0, "breadth": 0.05, "broad_pull": 0.1}
+FLOORS = {"misfit": 0.05, "scatter": 0.05, "clarity": 0.05, "fitting_patches": 1.0, "breadth": 0.05, "broad_pull": 0.3}
 """Added before a logarithm is taken."""
-LEAST_ANATOMY = 1.5
+LEAST_ANATOMY = 1.0
+LEAST_WALLS, CLEAR_WALLS = 0.485, 0.53
+"""Haze is made of blobs and measures under the first. Anatomy is made of walls, and mostly measures over the second."""
 NESTED = 0.85
 """From this overlap on, the probe may be at rest."""
 
@@ -47,6 +57,7 @@ class VolumeFit(Fit):
     balance: float
     breadth: float
     broad_pull: float
+    walls: float
     contradiction: float
     changed: float
     copied: float
@@ -55,14 +66,18 @@ class VolumeFit(Fit):
     def terms(self) -> dict[str, float]:
         """The inputs of the fitted models."""
         logs = {f"log {name}": log(max(getattr(self, name), 0) + floor) for name, floor in FLOORS.items()}
-        clutter_pull = self.broad_pull / (max(self.breadth, 0) + 0.2) if self.overlap > NESTED else 0.0
-        return {
+        near_rest = min(max(1 - (NESTED - self.overlap) / 0.15, 0), 1)  # clutter pulls on a pose nearby too
+        terms = {
             "one": 1.0,
-            "clutter_pull": clutter_pull,
+            "clutter_pull": near_rest * self.broad_pull / (max(self.breadth, 0) + 0.2),
+            "blobs": max(CLEAR_WALLS - self.walls, 0),
+            "weak_direction": max(0.3 - self.balance, 0),
             "unseen_deformation": self.deformation * (1 - self.overlap),
             **self.measures(),
             **logs,
         }
+        odds = sum(terms[name] * weight for name, weight in ODDS.items())
+        return terms | {"doubt": min(max(6 - odds, 0), 6)}
 
     def weigh(self, coefficients: dict[str, float]) -> float:
         return sum(self.terms[name] * weight for name, weight in coefficients.items())
@@ -82,8 +97,11 @@ class VolumeFit(Fit):
 
     @property
     def may_be_clutter(self) -> bool:
+        return self.is_clutter_by(ANATOMY)
+
+    def is_clutter_by(self, anatomy: dict[str, float]) -> bool:
         """Clutter fits only where one sector lies in the other, as when the probe has not moved."""
-        return self.overlap > NESTED and self.weigh(ANATOMY) < LEAST_ANATOMY
+        return self.overlap > NESTED and (self.walls < LEAST_WALLS or self.weigh(anatomy) < LEAST_ANATOMY)
 
     def widen(self, error_mm: float) -> float:
         further = (weight * self.terms[name] for name, weight in FURTHER_ERRORS.items())
