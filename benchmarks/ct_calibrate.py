@@ -68,7 +68,7 @@ class Sample(NamedTuple):
         return None if None in values.values() else kind(**values)
 
     def evidence(self, bars: Bars) -> Evidence:
-        further = filter(None, map(self.finding, (ct.Deformation, ct.Beat, ct.Stillness, ct.Region)))
+        further = filter(None, map(self.finding, (ct.Deformation, ct.Beat, ct.Stillness, ct.Region, ct.Contrast)))
         return Evidence(self.finding(ct.CTFit, bars=bars), LIMIT_MM, (*further, ct.Phase(self.stated)))
 
     def passes(self, bars: Bars) -> bool:

@@ -5,7 +5,18 @@ from dataclasses import replace
 import pytest
 
 from usreg.trust import gate
-from usreg.trust.ct import IMAGE_BARS, VOLUME_BARS, Beat, CTFit, Deformation, Phase, Region, SecondPlane, Stillness
+from usreg.trust.ct import (
+    IMAGE_BARS,
+    VOLUME_BARS,
+    Beat,
+    Contrast,
+    CTFit,
+    Deformation,
+    Phase,
+    Region,
+    SecondPlane,
+    Stillness,
+)
 from usreg.trust.evidence import Evidence, Unusable
 from usreg.trust.rules import RULES
 from usreg.trust.volumes import Heartbeat, Loop, Mirror, OffPhase, OtherMethod, Rivals, VolumeFit, Votes
@@ -62,6 +73,7 @@ BROKEN = {
     "phase-unknown": in_ct(replace(RIGID, bending_gain=0.1), Phase(False)),
     "deformed-in-ct": in_ct(replace(RIGID, deformation_gain=0.3)),
     "planes-disagree": in_ct(SecondPlane(plane_score=0.1, plane_gap_mm=1)),
+    "no-contrast": in_ct(Contrast(0.01)),
     "probe-astray": in_ct(Region(1)),
 }
 

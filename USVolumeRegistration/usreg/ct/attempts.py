@@ -19,7 +19,7 @@ from usreg.ct.signs import Located
 from usreg.ct.steps import refine
 from usreg.result import Registration
 from usreg.scan.probe import Probe
-from usreg.trust.ct import Bars, Phase
+from usreg.trust.ct import Bars, Contrast, Phase
 from usreg.trust.gate import judge
 
 END_SYSTOLE = 0.4
@@ -45,6 +45,9 @@ def find(
     pose = to_floats(located.probe_to_ct, series.device)
     deformation = measure_deformation(series.scene(pair), pose, typical)
     evidence = located.evidence.adding(deformation, Phase(same_phase), *beat.findings(series, pair, pose, typical))
+    if (level := series.scene(pair).finest).two_sheets and not same_phase:
+        _, _, faint_or_strong, *_ = level.materials(pose[None], level.points)[0]
+        evidence = evidence.adding(Contrast(float(faint_or_strong.mean())))
     return Answer(located._replace(evidence=replace(evidence, frames=series.frames(pair))), pair, typical)
 
 

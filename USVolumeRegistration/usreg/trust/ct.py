@@ -12,12 +12,13 @@ SURE_GAIN = 0.15
 """A deformation that improves the score by this share counts in full. A lesser gain is partly a fit to noise."""
 MARGIN = 1.3
 """A few steps find only a part of a deformation, or of the way to another frame's pose."""
+LEAST_ENHANCED = 0.08
 MOST_SCALE, MOST_STRETCH = 0.06, 0.07
 """About twice what the speed of sound varies by between tissues."""
 
 
 class Bars(NamedTuple):
-    """What a trusted pose must reach, or stay under. `python -m benchmarks.ct_calibrate` prints them."""
+    """What a trusted pose must reach, or stay under. `python -m benchmarks.ct_calibrate` fits them."""
 
     score: float
     lead: float
@@ -40,12 +41,12 @@ class Bars(NamedTuple):
 
 VOLUME_BARS = Bars(
     score=0.266, lead=0.0546, firmness=1.21, deformation_gain=0.136, lone_bending=0.0594, lone_firmness=2.7,
-    beat_bending=0.072, beat_change=0.208, beat_comeback=0.164, wander_mm=4.05, drift_mm=4.17, worst_frame=0.4,
+    beat_bending=0.1, beat_change=0.208, beat_comeback=0.164, wander_mm=4.78, drift_mm=4.17, worst_frame=0.4,
     error_mm=3.9,
 )  # fmt: skip
 IMAGE_BARS = Bars(
     score=0.268, lead=0.0567, firmness=0.617, deformation_gain=0.224, lone_bending=None, lone_firmness=None,
-    beat_bending=0.102, beat_change=0.446, beat_comeback=0.372, wander_mm=6.41, drift_mm=7.63, worst_frame=0.306,
+    beat_bending=0.102, beat_change=0.36, beat_comeback=0.372, wander_mm=6.41, drift_mm=7.63, worst_frame=0.306,
     error_mm=2.76,
 )  # fmt: skip
 SLICE_BARS = Bars(
@@ -159,6 +160,14 @@ class Phase(Finding):
         if bars.lone_bending is None or bars.lone_firmness is None:
             return False
         return bending <= bars.lone_bending and fit.firmness >= bars.lone_firmness
+
+
+@dataclass(frozen=True)
+class Contrast(Finding):
+    """Of a 2D image whose phase must be found. Only the chambers' walls tell a wrong frame from a wrong plane."""
+
+    enhanced: float
+    """The share of the sector in which the CT has contrast."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,19 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from usreg.trust.ct import MOST_SCALE, MOST_STRETCH, CTFit, Deformation, Phase, Region, SecondPlane, Stillness, fit_of
+from usreg.trust.ct import (
+    LEAST_ENHANCED,
+    MOST_SCALE,
+    MOST_STRETCH,
+    Contrast,
+    CTFit,
+    Deformation,
+    Phase,
+    Region,
+    SecondPlane,
+    Stillness,
+    fit_of,
+)
 from usreg.trust.evidence import Evidence, Finding, Unusable
 from usreg.trust.volumes import Heartbeat, Loop, Mirror, OffPhase, OtherMethod, Rivals, VolumeFit, Votes
 
@@ -179,6 +191,13 @@ RULES = (
         Phase.is_known,
         "The ultrasound may show another cardiac phase than the CT. Give a loop of a whole heartbeat or a gated CT, "
         "or state that both show the same phase (same_phase, --same-phase, or the check box in Slicer).",
+    ),
+    Rule(
+        Contrast,
+        "no-contrast",
+        lambda contrast, _: contrast.enhanced >= LEAST_ENHANCED,
+        "The CT has no contrast in this plane, so the cardiac phase cannot be found. Use a 3D volume, or give the "
+        "frame that shows the CT's phase, and state that it does.",
     ),
     Rule(
         Deformation,
