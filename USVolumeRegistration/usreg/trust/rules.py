@@ -83,7 +83,7 @@ RULES = (
     Rule(
         VolumeFit,
         "clutter",
-        lambda fit, _: not fit.may_be_clutter,
+        lambda fit, _: not fit.may_be_clutter or fit.odds < LEAST_ODDS,  # then nothing fits, which is the next rule
         "What fits is haze or texture that stays with the probe, and it hides the anatomy. Improve the probe's "
         "contact, or lower the gain near the probe.",
     ),
