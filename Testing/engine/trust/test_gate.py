@@ -65,7 +65,7 @@ BROKEN = {
     "faint-fit": with_odds(4.5, Mirror(1), deformation=0.59),
     "mirror-unchecked": with_odds(3),
     "outside-ct": in_ct(overlap=0.4),
-    "unlike-ct": in_ct(score=0.2, near_rival=0.05, far_rival=0.05),
+    "unlike-ct": in_ct(score=0.15, near_rival=0.05, far_rival=0.05),
     "ambiguous-in-ct": in_ct(near_rival=0.56, far_rival=0.56, scatter=0.01),
     "weak-view": in_ct(scatter=0.3),
     "wrong-scale": in_ct(replace(RIGID, scale=1.1, deformation_gain=0.13)),

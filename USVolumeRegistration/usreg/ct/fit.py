@@ -93,6 +93,7 @@ class Level:
         self._near, self._wide = (Neighbourhoods(rays.grey, gaps_mm, reach * sigma_mm) for reach in (NEAR, WIDE))
         self._streaks = windows(len(rays.depths), round(STREAK_MM / self.step_mm, 1), device)
         self._streak_means = self._streaks / self._streaks.sum(0)
+        self._shells = rays.inside / rays.inside.sum((0, 1)).clamp(min=1)
         self._cover = self._near.spread(self._near.gather(rays.inside)).clamp(min=1e-3)
         self._count = self._wide.gather(rays.inside).clamp(min=1e-3)
         self.detail = self._detail(rays.grey)
@@ -149,9 +150,14 @@ class Level:
         return (sheets[..., :1, :, :] + sheets[..., 1:, :, :]) / 2 if self.two_sheets else sheets
 
     def _detail(self, fields: Tensor) -> Tensor:
-        """(..., T, W, D) less their local mean, and less their streaks."""
+        """(..., T, W, D) less their local mean, and less their streaks.
+
+        Reverberation draws whole shells around the probe, as no wall does, so a volume loses each depth's mean too.
+        """
         inside = self.rays.inside
         local = (fields - self._near.spread(self._near.gather(fields * inside)) / self._cover).mul_(inside)
+        if not self.flat:
+            local.addcmul_(local.sum((-3, -2), keepdim=True), self._shells, value=-1)
         return local.sub_(local @ self._streak_means @ self._streaks.T)
 
 

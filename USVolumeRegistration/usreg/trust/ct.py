@@ -40,8 +40,8 @@ class Bars(NamedTuple):
 
 
 VOLUME_BARS = Bars(
-    score=0.266, lead=0.0546, firmness=1.21, deformation_gain=0.136, lone_bending=0.0594, lone_firmness=2.7,
-    beat_bending=0.1, beat_change=0.208, beat_comeback=0.164, wander_mm=4.78, drift_mm=4.17, worst_frame=0.4,
+    score=0.2, lead=0.0546, firmness=1.21, deformation_gain=0.136, lone_bending=0.0594, lone_firmness=2.7,
+    beat_bending=0.12, beat_change=0.1, beat_comeback=0.12, wander_mm=4.78, drift_mm=4.17, worst_frame=0.4,
     error_mm=3.9,
 )  # fmt: skip
 IMAGE_BARS = Bars(
