@@ -18,13 +18,13 @@ def lifelike_scanner(seed: int, size: int, strength: float) -> Scanner:
     return Scanner(rays=rays_for(size), artefacts=Artefacts.random(np.random.default_rng(seed), strength))
 
 
-def tour(seed: int, seconds: float, size: int, rate_hz: float, laps: int = 1, strength: float = 0.5) -> Procedure:
+def tour(seed: int, seconds: float, size: int, rate_hz: float, strength: float = 0.5) -> Procedure:
     """Atrial fibrillation, breathing and a catheter. Each visit to a view is half in 3D and half in 2D.
 
-    Every lap visits all five views, and the last visit is to the first view again.
+    It visits five views, and then the first again.
     """
     rng, scanner = np.random.default_rng([seed, 11]), lifelike_scanner(seed, size, strength)
-    views = [*VIEWS_DEG * laps, VIEWS_DEG[0]]
+    views = [*VIEWS_DEG, VIEWS_DEG[0]]
     zoom = replace(scanner, depth_mm=90, width_deg=58, thickness_deg=55, near_mm=15, gain_db=3)
     deep = replace(scanner, depth_mm=140, gain_db=-3)
     visit, stages = seconds / len(views), []

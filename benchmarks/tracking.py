@@ -1,7 +1,9 @@
-"""Accuracy of `usreg.Tracker` on a simulated procedure and, with USREG_DATA, on a real loop."""
+"""Accuracy of `usreg.Tracker` on simulated procedures and, with USREG_DATA, on a real loop."""
 
 import argparse
 import os
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +12,15 @@ from tqdm import tqdm
 import usreg
 from benchmarks.looks import frames_of
 from benchmarks.pairs import limit_mm, rays_for
+from benchmarks.tours import lifelike_scanner, tour
 from usreg.simulation import Scanner, mean_error_mm
 from usreg.simulation.artefacts import Artefacts
 from usreg.simulation.poses import motion
-from usreg.simulation.procedure import Procedure
+from usreg.simulation.procedure import Frame, Procedure, Stage
+from usreg.tracking.joint import Link
+from usreg.tracking.views import Placement
+
+PARTS = ("drift", "clutter", "real", "one-volume", "procedure", "speed")
 
 
 def summary(name: str, errors: np.ndarray, trusted: np.ndarray, limit: float) -> None:
@@ -90,16 +97,101 @@ def real(seed: int, size: int) -> None:
         summary(name, errors, np.array([result.trusted for result in results]), limit_mm(reference[0]))
 
 
+def one_volume(seed: int, size: int) -> None:
+    """Five hearts, each with another phase as reference. After three beats, drift and breathing set in."""
+    rows = []
+    for n, heart in enumerate(range(seed + 1, seed + 6)):
+        procedure = Procedure(heart, size, rest_s=3 * 60 / 68, scanner=lifelike_scanner(heart, size, 0.5))
+        reference = procedure.reference(1, start=n / 5)[0]
+        tracker = usreg.Tracker(reference)
+        for frame in procedure.frames(procedure.rest_s + 8):
+            result = tracker.update(frame.volume)
+            error = mean_error_mm(reference, result.moving_to_fixed, frame.moving_to_fixed)
+            rows.append((frame.time >= procedure.rest_s, error, result.trusted))
+    later, errors, trusted = map(np.array, zip(*rows, strict=True))
+    for name, part in (("one volume, the three beats at rest", ~later), ("one volume, after them", later)):
+        summary(name, errors[part], trusted[part], limit_mm(reference))
+
+
+def error_mm(reference: usreg.Volume, frame: Frame, found: np.ndarray) -> float:
+    """Over the image's own sector. For a volume, over the reference's if that is larger."""
+    own = mean_error_mm(frame.volume, np.linalg.inv(found), np.linalg.inv(frame.moving_to_fixed))
+    return own if len(frame.volume.voxels) == 1 else max(own, mean_error_mm(reference, found, frame.moving_to_fixed))
+
+
+def whole_procedure(reference: list[usreg.Volume], frames: Iterable[Frame], last_visit_s: float) -> None:
+    """The errors are those of the trusted frames."""
+    tracker, rows = usreg.Tracker(reference), []
+    for frame in tqdm(frames, disable=None):
+        result = tracker.update(frame.image)
+        kind = "biplane" if frame.second_plane else "2D" if len(frame.volume.voxels) == 1 else "3D"
+        is_wide = frame.volume.voxels.shape == reference[0].voxels.shape and kind == "3D"
+        error = error_mm(reference[0], frame, result.moving_to_fixed)
+        back = is_wide and frame.time > last_visit_s + 4
+        rows.append((kind, is_wide, back, result.trusted, error, result.expected_error_mm))
+    kinds, wide, back, trusted, errors, expected = map(np.array, zip(*rows, strict=True))
+    parts = {kind: kinds == kind for kind in ("3D", "2D", "biplane")}
+    parts |= {
+        "3D as the reference is": wide,
+        "3D at another depth or zoom": ~wide & parts["3D"],
+        "back at the first view": back,
+    }
+    for name, part in parts.items():
+        kept = errors[part & trusted]
+        print(
+            f"  {name:28} {len(kept):4} of {part.sum():4} trusted, {(kept > limit_mm(reference[0])).sum()} wrong; "
+            f"median {np.median(kept):.2f} mm, most {kept.max(initial=0):.2f} mm; "
+            f"{np.mean(kept <= expected[part & trusted]):.0%} within the expected error"
+        )
+    print(f"  {tracker.views} views")
+
+
+def speed(seed: int) -> None:
+    """Updates at 224 voxels, in turn by a tracker with one view and one with 20, and then in 2D and biplane."""
+    procedure = Procedure(seed, 224)
+    reference, live = procedure.reference(10), [frame.volume for frame in procedure.frames(1)]
+    trackers = usreg.Tracker(reference), usreg.Tracker(reference)
+    views = trackers[
+        1
+    ]._latest.map  # to learn so many takes minutes, and an update's cost does not depend on their voxels
+    basis, rng = views.views[0].reference.follow(views.views[0].reference.scans[1], np.eye(4)), np.random.default_rng(0)
+    while len(views.views) < 20:
+        away = motion(rng.normal(0, 30, 3), np.zeros(3))
+        link = Link(0, away, views.sector, 1.0)
+        views.add(Placement(views.poses.adding([link]), replace(views.views[0]), basis, [link]))
+    times = np.median([[one.update(volume).seconds for one in trackers] for volume in (live + live[::-1]) * 3], 0)
+    print(f"an update: {times[0] * 1e3:.1f} ms with 1 view, {times[1] * 1e3:.1f} ms with {trackers[1].views}")
+    for angles in ((40,), (40, 130)):
+        frames = replace(procedure, rate_hz=50, stages=(Stage(0, planes_deg=angles),)).frames(1)
+        results = [trackers[1].update(image) for image in [frame.image for frame in frames]]
+        seconds, trusted = np.median([result.seconds for result in results]), sum(result.trusted for result in results)
+        print(f"{len(angles)} plane(s) of 672 pixels: {1 / seconds:.0f} updates a second, {trusted} of 50 trusted")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--seed", type=int, default=100)
-    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--seconds", type=float, default=60, help="of the part `drift`")
     parser.add_argument("--size", type=int, default=80)
+    parser.add_argument("--minutes", type=float, default=10, help="of the part `procedure`")
+    parser.add_argument("--rate", type=float, default=5, help="its images a second")
+    parser.add_argument("--hearts", type=int, default=1, help="its hearts")
     args = parser.parse_args()
-    simulated(args.seed, args.seconds, args.size)
-    lifelike(args.seed, args.seconds, args.size)
-    if os.environ.get("USREG_DATA"):
+    if "drift" in args.parts:
+        simulated(args.seed, args.seconds, args.size)
+    if "clutter" in args.parts:
+        lifelike(args.seed, args.seconds, args.size)
+    if "real" in args.parts and os.environ.get("USREG_DATA"):
         real(args.seed, args.size)
+    if "one-volume" in args.parts:
+        one_volume(args.seed, args.size)
+    for seed in range(args.seed, args.seed + args.hearts * ("procedure" in args.parts)):
+        print(f"a procedure of {args.minutes:g} minutes, heart {seed}")
+        procedure = tour(seed, 60 * args.minutes, args.size, args.rate)
+        whole_procedure(procedure.reference(10), procedure.frames(60 * args.minutes), 50 * args.minutes)
+    if "speed" in args.parts:
+        speed(args.seed)
 
 
 if __name__ == "__main__":

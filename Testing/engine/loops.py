@@ -1,5 +1,6 @@
 """Small simulated loops with a known probe motion, and their files."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from usreg.files.sequence import Index
 from usreg.files.write_sequences import write_volume_sequence
 from usreg.simulation import Scanner
-from usreg.simulation.procedure import Procedure
+from usreg.simulation.procedure import Procedure, Stage
 
 _PROCEDURE = Procedure(
     seed=1,
@@ -31,6 +32,12 @@ def heartbeat():
 def live():
     """Two beats at the same rate. Frame 4 is out of contact, and from frame 8 on the probe has turned by 35 degrees."""
     return list(_PROCEDURE.frames(2))
+
+
+@cache
+def biplane():
+    """Five frames with planes at 30 and 120 degrees, with the probe where it was for the heartbeat."""
+    return list(replace(_PROCEDURE, no_contact=(), stages=(Stage(0, planes_deg=(30, 120)),)).frames(5 / 8))
 
 
 def write_loop(path, volumes):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
-from Testing.engine.loops import heartbeat, live, write_loop
+from Testing.engine.loops import biplane, heartbeat, live, write_loop
 from usreg import Volume, read_sequence
 from usreg.cli import main
 from usreg.reports.drawing import AMBER
@@ -105,3 +105,20 @@ def test_the_outputs_are_always_those_of_one_run(monkeypatch, fault):
     assert (status, len(table()), volumes.name) == expected
     assert len(read_sequence(volumes).frames) == 2
     assert not list(Path("out").glob(".*"))
+
+
+def test_clips_in_3d_2d_and_biplane_are_followed_in_turn(capsys):
+    frames = [*live()[:2], *biplane()]
+    write_loop("3d.seq.nrrd", [frame.volume for frame in frames[:2]])
+    write_loop("2d.seq.nrrd", [frame.volume for frame in frames[2:4]])
+    write_loop("first.seq.nrrd", [frame.volume for frame in frames[4:]])
+    write_loop("second.seq.nrrd", [frame.second_plane for frame in frames[4:]])
+    words = ["track", "beat.seq.nrrd", "3d.seq.nrrd", "2d.seq.nrrd", "first.seq.nrrd", "-o", "out", "--second-plane"]
+    assert main([*words, "second.seq.nrrd", "--stabilised"]) == 0
+    for row, frame in zip(table(), frames, strict=True):
+        assert mean_error_mm(frame.volume, np.linalg.inv(matrix(row)), np.linalg.inv(frame.moving_to_fixed)) < 2
+    plane = read_sequence("out/stabilised.seq.nrrd").frames[2].voxels
+    both = (plane > 0) & (heartbeat()[0].voxels > 0)
+    assert 1000 < both.sum() < 6000 and np.corrcoef(plane[both], heartbeat()[0].voxels[both])[0, 1] > 0.5
+    assert main([*words, "2d.seq.nrrd"]) == 2
+    assert "same number of 2D images" in capsys.readouterr().err

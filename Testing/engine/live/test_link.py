@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from Testing.engine.live.peers import HEADER, PATIENCE_S, Peer, eventually, image, image_body, message
-from Testing.engine.loops import heartbeat, live
+from Testing.engine.loops import biplane, heartbeat, live
 from Testing.engine.samples import rigid, speckle
 from usreg import Volume
 from usreg.live import client, inbox, wire
@@ -191,3 +191,25 @@ def test_a_trusted_stream_shuts_out_the_others_until_it_stops(scanner, follow, m
     monkeypatch.setattr(inbox, "LOYALTY_S", 0)
     found = peer.ask(elsewhere).poses["ProbeToReference"] @ rigid()
     assert mean_error_mm(heartbeat()[0], found, frame.moving_to_fixed) < 2
+
+
+def test_two_planes_of_one_moment_are_tracked_as_a_biplane(scanner, follow, tracker, monkeypatch):
+    frames, counts, update = biplane(), [], tracker.update
+    monkeypatch.setattr(tracker, "update", lambda seen: counts.append(np.size(seen)) or update(seen))
+    follow(scanner.address, 5)
+    peer = scanner.accept()
+
+    def send(n, name):
+        peer.send(image(frames[n].image[name == b"B"], name=name, timestamp=n + 1))
+
+    for n, names in (0, [b"A"]), (0, [b"B"]), (1, [b"A", b"B"]), (2, [b"A", b"B"]):
+        for name in names:
+            send(n, name)
+        heard = peer.reply()
+        assert (heard.timestamp, heard.verdict["state"]) == (n + 1, "following")
+        found, truth = heard.poses["ProbeToReference"], frames[n].moving_to_fixed
+        assert mean_error_mm(frames[n].volume, np.linalg.inv(found), np.linalg.inv(truth)) < 2
+    send(3, b"A")  # the second plane is switched off, and this image waits for it in vain
+    send(4, b"A")
+    assert peer.reply().timestamp == 5
+    assert counts == [1, 2, 2, 2, 1]

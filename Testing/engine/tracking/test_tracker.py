@@ -29,7 +29,11 @@ def test_one_volume_as_reference_does_not_read_the_beat_as_motion(procedure, hea
     beat = replace(procedure, drift=0, jerks=(), no_contact=(), beats_per_minute=75).frames(3.2)
     results = [tracker.update(frame.volume) for frame in beat]
     assert max(mean_error_mm(heartbeat[0], r.moving_to_fixed, np.eye(4)) for r in results if r.trusted) < 1.5
-    assert np.mean([result.trusted for result in results[-8:]]) > 0.7
+    assert results[-1].trusted and results[-1].signs["frame"] == 0
+    for frame in replace(procedure, jerks=(), no_contact=()).frames(1):  # the beat is learned, so the probe may drift
+        result = tracker.update(frame.volume)
+        assert result.trusted and tracker.state == "following", result.reason
+        assert mean_error_mm(heartbeat[0], result.moving_to_fixed, frame.moving_to_fixed) < 2
 
 
 def test_one_volume_as_reference_follows_every_frame_of_a_still_heart(procedure, heartbeat):
@@ -57,7 +61,7 @@ def test_a_zoomed_view_is_tracked_unless_another_phase_fits_it_as_well(procedure
     assert "phase-unclear" in {result.reason_code for result in narrow}
 
 
-@pytest.mark.parametrize(("spoil", "cause"), [(lambda v: 0 * v, "empty"), (lambda v: v[30:31], "2D")])
+@pytest.mark.parametrize(("spoil", "cause"), [(lambda v: 0 * v, "empty"), (lambda v: v[30:33], "too thin")])
 def test_a_frame_that_cannot_be_used_is_lost_and_tracking_goes_on(heartbeat, spoil, cause):
     tracker = usreg.Tracker(heartbeat)
     good = tracker.update(heartbeat[2])

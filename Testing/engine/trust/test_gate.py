@@ -18,13 +18,18 @@ from usreg.trust.ct import (
     Stillness,
 )
 from usreg.trust.evidence import Evidence, Unusable
+from usreg.trust.planes import PlaneFit
 from usreg.trust.rules import RULES
-from usreg.trust.volumes import Heartbeat, Loop, Mirror, OffPhase, OtherMethod, Rivals, VolumeFit, Votes
+from usreg.trust.volumes import Heartbeat, Loop, Mapped, Mirror, OffPhase, OtherMethod, Rivals, VolumeFit, Votes
 
 FIT = VolumeFit(
     overlap=0.8, similarity=0.9, similarity_before=0.1, spacing_mm=2.0, detail=0.2, fitting_patches=60, misfit=0.3,
     scatter=0.05, last_step=0.02, disagreement=0.05, deformation=0.0, clarity=0.8, balance=0.6, breadth=2.2,
     broad_pull=0.1, walls=0.62, contradiction=0.0, changed=0.0, copied=0.0,
+)  # fmt: skip
+PLANE_FIT = PlaneFit(
+    overlap=0.8, similarity=0.88, similarity_before=0.8, spacing_mm=2.5, weakest_plane=0.88,
+    detail=0.84, scatter=0.1, slack=0.07, last_step=0.05, jump=0.2,
 )  # fmt: skip
 CT_FIT = CTFit(0.9, 0.7, 0.1, VOLUME_BARS, score=0.6, near_rival=0.3, far_rival=0.2, scatter=0.05)
 RIGID = Deformation(scale=1.0, stretch=0.02, deformation_mm=1.0, deformation_gain=0.02, bending_gain=0.02)
@@ -53,6 +58,7 @@ BROKEN = {
     "little-overlap": volumes(overlap=0.1),
     "symmetric": volumes(balance=0.05),
     "split": volumes(copied=0.3, changed=0.4),
+    "plane-not-found": Evidence(replace(PLANE_FIT, similarity=0.4, detail=0.3, scatter=0.4), 3.0),
     "ambiguous": volumes(Rivals(0.02)),
     "unsettled": volumes(disagreement=2),
     "clutter": volumes(overlap=0.99, breadth=0.4, broad_pull=0.2, detail=0.24),
@@ -123,6 +129,13 @@ def test_each_condition_of_the_rules_about_phase_shape_and_stillness_in_a_ct(cod
 @pytest.mark.parametrize(("overlap", "code"), [(1.0, "clutter"), (0.8, "trusted")])
 def test_blobs_with_no_walls_are_not_taken_for_a_probe_at_rest(overlap, code):
     assert gate.judge(volumes(overlap=overlap, walls=0.47)).reason_code == code
+
+
+def test_the_uncertainty_of_a_view_counts_for_every_image_that_is_found_in_it():
+    for evidence in volumes(), Evidence(PLANE_FIT, 3.0):
+        alone, mapped = (gate.judge(evidence.adding(*view)) for view in ((), (Mapped(1.0, 1.0),)))
+        assert alone.trusted and mapped.expected_error_mm == pytest.approx((alone.expected_error_mm**2 + 1) ** 0.5)
+        assert gate.judge(evidence.adding(Mapped(2.5, 1.0))).reason_code == "loose-fit"
 
 
 def test_errors_that_are_each_allowed_cannot_add_up_past_the_limit():

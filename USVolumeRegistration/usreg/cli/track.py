@@ -11,7 +11,9 @@ from usreg.cli.report import NOT_TRUSTED, TRUSTED, as_rows, made_with, needing_m
 from usreg.errors import InputError
 
 if TYPE_CHECKING:
+    from usreg.files import Sequence
     from usreg.result import Registration
+    from usreg.volume import Volume
 
 _OUTPUTS = {"Transforms": "transforms.seq.mrb", "Table": "track.csv", "Plot": "track.png"}
 _STABILISED = "stabilised.seq.nrrd"
@@ -19,7 +21,13 @@ _STABILISED = "stabilised.seq.nrrd"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("reference", type=Path, metavar="REFERENCE", help="one heartbeat, or one volume")
-    parser.add_argument("sequence", type=Path, metavar="SEQUENCE", help="the volumes to follow; it may be REFERENCE")
+    parser.add_argument(
+        "sequences",
+        type=Path,
+        nargs="+",
+        metavar="SEQUENCE",
+        help="the volumes or 2D images to follow, in order; one may be REFERENCE",
+    )
 
     outputs = parser.add_argument_group("outputs")
     outputs.add_argument(
@@ -31,6 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     inputs = parser.add_argument_group("inputs")
     add_reference_options(inputs)
+    inputs.add_argument(
+        "--second-plane", type=Path, metavar="FILE", help="the other plane of a biplane that is the last SEQUENCE"
+    )
     add_spacing_option(inputs, "reference", "sequence")
     add_engine_options(parser)
 
@@ -52,16 +63,16 @@ def run(args: argparse.Namespace) -> int:
         paths["Stabilised"] = stabilised
     if args.output.is_file():
         raise InputError(f"{args.output}: it is a file, where the name of a folder is expected")
-    inputs = list(filter(None, (args.reference, args.sequence, args.mask, args.weights)))
+    inputs = list(filter(None, (args.reference, *args.sequences, args.second_plane, args.mask, args.weights)))
     check_outputs(paths.values(), inputs)
 
     beat = Choice(args.reference, args.reference_frames, args.reference_spacing or args.spacing)
     reference = Recording.read(beat, "reference")
-    chosen = Choice(args.sequence, spacing=args.sequence_spacing or args.spacing)
-    sequence = chosen.read_sequence()
+    chosen = Choice(args.sequences[0], spacing=args.sequence_spacing or args.spacing)
+    sequence, images = _read(args.sequences, args.second_plane, chosen.spacing)
     tracker = usreg.Tracker(reference.frames, mask=args.mask, **engine_options(args))
     results, lost = [], 0
-    with tqdm(sequence.frames, "Tracking", unit="frame") as progress:
+    with tqdm(images, "Tracking", unit="frame") as progress:
         for frame in progress:
             results.append(tracker.update(frame).made_with(**reference.typed, **chosen.typed("sequence")))
             lost += not results[-1].trusted
@@ -81,10 +92,25 @@ def run(args: argparse.Namespace) -> int:
             del paths["Stabilised"]
         if "Stabilised" not in paths:
             _set_aside(stabilised, inputs)
-    print(as_rows(_summary(results) | {label: str(path) for label, path in paths.items()}))
+    print(as_rows(_summary(results, tracker.views) | {label: str(path) for label, path in paths.items()}))
     if failure:
         raise failure
     return NOT_TRUSTED if lost else TRUSTED
+
+
+def _read(paths: list[Path], second_plane: Path | None, spacing: str) -> tuple["Sequence", list[tuple["Volume", ...]]]:
+    """The files as one sequence, which has times only if it is one file, and the images of each of its frames."""
+    from usreg.files import Sequence
+    from usreg.files.choices import Choice
+
+    clips = [Choice(path, spacing=spacing).read_sequence() for path in paths]
+    images: list[tuple[Volume, ...]] = [(frame,) for clip in clips for frame in clip.frames]
+    if second_plane:
+        first, second = clips[-1].frames, Choice(second_plane, spacing=spacing).read_sequence().frames
+        if len(first) != len(second) or any(min(frames[0].voxels.shape) > 1 for frames in (first, second)):
+            raise InputError(f"{second_plane}: it and {paths[-1]} must hold the same number of 2D images")
+        images[-len(first) :] = zip(first, second, strict=True)
+    return clips[0] if len(clips) == 1 else Sequence(tuple(planes[0] for planes in images), None), images
 
 
 def _set_aside(path: Path, inputs: list[Path]) -> None:
@@ -98,7 +124,7 @@ def _set_aside(path: Path, inputs: list[Path]) -> None:
         print_error(f"{path}: it was from an earlier run, and is now called {earlier.name}")
 
 
-def _summary(results: list["Registration"]) -> dict[str, str]:
+def _summary(results: list["Registration"], views: int) -> dict[str, str]:
     from statistics import median
 
     trusted = [result for result in results if result.trusted]
@@ -109,6 +135,8 @@ def _summary(results: list["Registration"]) -> dict[str, str]:
         degrees, mm = max(result.rotation_deg for result in trusted), max(result.shift_mm for result in trusted)
         rows["Motion"] = f"up to {degrees:.1f} degrees, {mm:.1f} mm"
         rows["Expected error"] = f"{median(result.expected_error_mm for result in trusted):.1f} mm in the median frame"
+    if views > 1:
+        rows["Views"] = f"{views - 1} learned besides the reference's"
     device = Counter(result.device for result in results).most_common(1)[0][0]
     return rows | {
         "Rate": f"{len(results) / sum(result.seconds for result in results):.1f} frames a second on {device}",

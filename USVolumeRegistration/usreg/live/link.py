@@ -47,11 +47,11 @@ class Link:
     def follow(self) -> Iterator[Reply]:
         """Track the newest image, send the reply and yield it, without end."""
         while True:
-            if image := self.inbox.take(SILENCE_S):
-                reply = self._track(image)
+            if images := self.inbox.take(SILENCE_S):
+                reply = self._track(images)
                 if reply.trusted:
-                    self.inbox.trust(image)
-                self._send(reply, image.header.timestamp)
+                    self.inbox.trust(images[0])
+                self._send(reply, images[0].header.timestamp)
                 yield reply
             elif self._last is not None:  # or the last verdict would stand for as long as the scanner is silent
                 self._send(_NO_IMAGE, NO_TIMESTAMP)
@@ -61,9 +61,10 @@ class Link:
             self.viewers.close()
         self._source.close()
 
-    def _track(self, image: Message) -> Reply:
+    def _track(self, images: tuple[Message, ...]) -> Reply:
         try:
-            return Reply.of(self._tracker.update(unpack_volume(image)))
+            volumes = tuple(map(unpack_volume, images))
+            return Reply.of(self._tracker.update(volumes if len(volumes) > 1 else volumes[0]), self._tracker.state)
         except InputError as error:
             return Reply("unusable-image", str(error))
         except Exception:  # a bug, or no memory: in the middle of a procedure it must cost only this image

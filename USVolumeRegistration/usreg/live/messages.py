@@ -20,6 +20,7 @@ _FARTHEST_MM = 100_000
 """From the origin. A TRANSFORM holds float32, whose steps there are 0.008 mm."""
 _EXTENDED_HEADER = struct.Struct(">HHI")
 """From header version 2, a body begins with the sizes of this, of the metadata's index, and of the metadata."""
+_SIZE = struct.Struct(">6x3H")
 _PLAIN_IMAGE = {"header_version": 1, "message_type": "IMAGE", "device_name": "", "timestamp": 0}
 
 
@@ -40,6 +41,14 @@ def unpack_volume(message: Message) -> Volume:
     volume = Volume(voxels, image.ijk_to_world_matrix, _NAME)
     _check_scale(volume)
     return volume.moved(FLIP) if image.world_coordinate_system == "lps" else volume
+
+
+def is_flat(message: Message) -> bool:
+    """Whether an IMAGE says that it is one voxel thick. Its voxels are not read."""
+    try:
+        return message.body is not None and 1 in _SIZE.unpack_from(_content(message.header.version, message.body))
+    except struct.error:
+        return False
 
 
 def _check_scale(volume: Volume) -> None:

@@ -18,12 +18,13 @@ class Reply:
     reason: str
     probe_to_reference: np.ndarray | None = None
     expected_error_mm: float | None = None
+    state: str = "lost"
 
     @classmethod
-    def of(cls, result: Registration) -> "Reply":
+    def of(cls, result: Registration, state: str) -> "Reply":
         if not result.trusted:  # its matrix is that of an earlier image
-            return cls(result.reason_code, result.reason)
-        return cls(result.reason_code, result.reason, result.moving_to_fixed, result.expected_error_mm)
+            return cls(result.reason_code, result.reason, state=state)
+        return cls(result.reason_code, result.reason, result.moving_to_fixed, result.expected_error_mm, state)
 
     @property
     def trusted(self) -> bool:
@@ -36,6 +37,8 @@ class Reply:
             messages.append(pack_transform("ProbeToReference", self.probe_to_reference))
             if reference_to_ct is not None:
                 messages.append(pack_transform("ProbeToCT", reference_to_ct @ self.probe_to_reference))
-        verdict = {name: getattr(self, name) for name in ("trusted", "reason_code", "reason", "expected_error_mm")}
+        verdict = {
+            name: getattr(self, name) for name in ("trusted", "reason_code", "reason", "expected_error_mm", "state")
+        }
         messages.append(pack_text("ProbeVerdict", json.dumps(verdict)))
         return b"".join(stamped(message, timestamp) for message in messages)

@@ -1,6 +1,7 @@
 """The files that record the probe's path through a sequence: transforms, a table, a plot and the stabilised frames."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from usreg.files import Sequence
 from usreg.files.table import write_table
 from usreg.files.write_sequences import write_transform_sequence, write_volume_sequence
 from usreg.result import Registration
+from usreg.scan.echoes import as_echo
 from usreg.scan.inputs import as_ultrasound
 from usreg.scan.resample import resample
 from usreg.volume import Volume
@@ -51,10 +53,18 @@ def write_frames(results: list[Registration], sequence: Sequence, beat: list[int
 def write_stabilised(results: list[Registration], sequence: Sequence, grid: Volume, path: Path) -> None:
     """Each frame, aligned, on `grid`. A lost frame is black, so that it cannot be taken for an aligned one."""
     frames = (
-        resample(as_ultrasound(frame, "live").moved(result.moving_to_fixed), grid).voxels
+        resample(_solid(frame, grid).moved(result.moving_to_fixed), grid).voxels
         if result.trusted
         else np.zeros_like(grid.voxels)
         for frame, result in zip(sequence.frames, results, strict=True)
     )
-    as_bytes = sequence.frames[0].voxels.dtype == np.uint8
+    as_bytes = all(frame.voxels.dtype == np.uint8 for frame in sequence.frames)
     write_volume_sequence(tqdm(frames, "Stabilising", len(results), unit="frame"), grid, as_bytes, sequence.index, path)
+
+
+def _solid(frame: Volume, grid: Volume) -> Volume:
+    """A 2D image is made as thick as a voxel's diagonal, so that it leaves no holes in the grid at any slant."""
+    if min(frame.voxels.shape) > 1:
+        return as_ultrasound(frame, "live")
+    plane = as_echo(frame)
+    return replace(plane, voxel_to_world=plane.voxel_to_world @ np.diag([1, 1, float(np.linalg.norm(grid.spacing)), 1]))

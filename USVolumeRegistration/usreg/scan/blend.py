@@ -11,6 +11,8 @@ import SimpleITK as sitk
 import torch
 from torch import Tensor
 
+from torch.nn.functional import max_pool3d
+
 from usreg.compute import rigid
 from usreg.compute.backend import CPU, to_array, to_floats, to_tensor
 from usreg.compute.grids import along_axes, blur, lattice, resampler, sample
@@ -98,6 +100,8 @@ def _weights(coarse: Tensor, gains: np.ndarray) -> Tensor:
     feather = (2 * blur(coarse[:, 1], FEATHER) - 0.7).clamp(min=0.01).square()
     grey, coverage = blur(coarse, 1.0).unbind(1)
     bright = grey * to_floats(gains).view(-1, 1, 1, 1) / (coverage + 0.02) + 1e-6
+    darkest = -max_pool3d(-bright.where(coverage > 0.1, bright.max()), 3, 1, 1)  # so that a shadow's edge counts as shadow
+    bright = torch.minimum(bright, darkest)
     return feather * ((bright / bright.amax(0)) ** SHADE_POWER + 1e-3)
 
 

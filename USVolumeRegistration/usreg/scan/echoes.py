@@ -26,16 +26,21 @@ def as_echoes(frames: list[Volume]) -> list[Volume]:
     if min(sides) == 1:
         from usreg.files.screen import cut_to_sector
 
-        planes = [as_plane(frame) for frame in frames]
-        # Doubled, so that each has faces, as the cleaning expects.
-        clean = np.array([clean_ultrasound(np.repeat(plane.voxels, 2, axis=0), plane.name)[0] for plane in planes])
-        sectors = cut_to_sector(clean[..., None], first.name)
+        planes = [as_grey_plane(frame) for frame in frames]
+        sectors = cut_to_sector(np.array([plane.voxels[0] for plane in planes])[..., None], first.name)
         echoes = [replace(plane, voxels=sector[None]) for plane, sector in zip(planes, sectors, strict=True)]
     else:
         echoes = [as_ultrasound(frame, "ultrasound") for frame in frames]
     if not DEPTH_MM[0] <= longest <= DEPTH_MM[1]:
         raise InputError(f"{first.name}: it measures {longest:.3g} mm; check that its spacing is in millimetres")
     return echoes
+
+
+def as_grey_plane(volume: Volume) -> Volume:
+    """`as_plane` on the engine's grey scale. Whatever a screen shows around the sector is still there."""
+    plane = as_plane(volume)
+    doubled = np.repeat(plane.voxels, 2, axis=0)  # so that it has faces, as the cleaning expects
+    return replace(plane, voxels=clean_ultrasound(doubled, plane.name)[:1])
 
 
 def as_plane(volume: Volume) -> Volume:

@@ -69,6 +69,8 @@ class Procedure:
     """From when to when the probe is off the wall."""
     drift: float = 1.0
     """Scales the slow wander of the probe, about 6° and 4 mm, and breathing, about 4 mm."""
+    rest_s: float = 0.0
+    """For so long at the start, the probe and the breath are held."""
     irregularity: float = 0.05
     """The spread of the beats' lengths and strengths: about 0.2 in atrial fibrillation."""
     bend_mm: float = 0.0
@@ -95,8 +97,9 @@ class Procedure:
             time = number / self.rate_hz
             beat = np.random.default_rng([self.seed, 5, int(phase)])
             pace, vigour = beat.normal(1, (self.irregularity, 1.2 * self.irregularity)).clip(0.5, 1.5).tolist()
-            wander = np.sin(2 * np.pi * time / periods + offsets) - np.sin(offsets)
-            breath = self.drift * np.sin(np.pi * time / 4.2) ** 2
+            moving_s = max(time - self.rest_s, 0)
+            wander = np.sin(2 * np.pi * moving_s / periods + offsets) - np.sin(offsets)
+            breath = self.drift * np.sin(np.pi * moving_s / 4.2) ** 2
             pose = motion(breath * breath_turn, breath * breath_shift, np.array([0, 0, 50.0]))
             pose = pose @ motion(self.drift * wander[:3] * (3, 3, 5), self.drift * wander[3:6] * (2.5, 2.5, 0.7))
             stage = [Stage(0), *(stage for stage in self.stages if stage.start <= time)][-1]

@@ -11,17 +11,17 @@ from usreg.align.estimation import Estimate
 from usreg.compute.motions import nearest_rotation
 from usreg.scan.inputs import spread_evenly
 from usreg.scan.working_grid import SECTOR_VOXELS, Scan
+from usreg.tracking.outlines import thinned
 from usreg.tracking.reference import BLENDED_UP_TO, Reference
-from usreg.tracking.steadiness import SAME_HEART
+from usreg.tracking.steadiness import ONE_BEAT, SAME_HEART
 from usreg.tracking.views import View
-from usreg.volume import Volume
 
 SLOTS = 10
 """A new view has at most this many frames."""
 AT_REST = 4.0
 """The frames of a new view lie within so many times the limit of each other."""
-WINDOW = 110
-"""Frames that hold three beats even at 24 volumes a second and 40 beats a minute."""
+RIGID = 0.15
+"""Deformation, in working voxels, that noise alone can give."""
 FEWEST_FRAMES = 6
 STEADY = 1.0
 """While the first heartbeat is learned, the probe may move so many times the limit in a beat."""
@@ -34,10 +34,8 @@ class Kept(NamedTuple):
     @classmethod
     def of(cls, scan: Scan, found: Estimate) -> "Kept":
         """With a copy of the voxels, since a scanner may reuse their memory, and no finer than a working grid needs."""
-        volume, working_mm = scan.volume, (scan.sector.cubic_mm / SECTOR_VOXELS) ** (1 / 3)
-        i, j, k = np.maximum(0.8 * working_mm / volume.spacing, 1).astype(int).tolist()
-        small = Volume(volume.voxels[::k, ::j, ::i].copy(), volume.voxel_to_world @ np.diag([i, j, k, 1]), volume.name)
-        return cls(Scan.of(small), found)
+        working_mm = (scan.sector.cubic_mm / SECTOR_VOXELS) ** (1 / 3)
+        return cls(Scan.of(thinned(scan.volume, 0.8 * working_mm / scan.volume.spacing)), found)
 
     def at(self, pose: np.ndarray) -> Scan:
         return replace(self.scan, volume=self.scan.volume.moved(pose))
@@ -92,11 +90,11 @@ class FirstBeat:
 
     def __init__(self, reference: Reference) -> None:
         self._reference = reference
-        self._run: deque[Kept] = deque(maxlen=WINDOW)
+        self._run: deque[Kept] = deque(maxlen=3 * ONE_BEAT)
 
     def expects(self, found: Estimate) -> bool:
         """The same heart, deformed, soon after a close fit: a search would find nothing better."""
-        recent = list(self._run)[-WINDOW // 3 :]
+        recent = list(self._run)[-ONE_BEAT:]
         return shows_the_heart(found) and any(kept.found.is_near for kept in recent)
 
     def offer(self, scan: Scan, found: Estimate) -> tuple[View, Estimate] | None:
@@ -107,7 +105,10 @@ class FirstBeat:
             return None
         self._run.append(Kept.of(scan, found))
         run = list(self._run)
-        anchors = _valleys([kept.found.fit.deformation for kept in run])[-3:]
+        deformations = [kept.found.fit.deformation for kept in run]
+        anchors = _valleys(deformations)[-3:]
+        if len(run) >= ONE_BEAT and max(deformations[-ONE_BEAT:]) < RIGID:  # nothing beats, so any frames will do
+            anchors = [len(run) - 1 - n * FEWEST_FRAMES // 2 for n in (2, 1, 0)]
         if len(anchors) < 3 or anchors[2] - anchors[0] < FEWEST_FRAMES:
             return None
         for _ in range(anchors[1] - 1):  # if these three fail, the next attempt has a new one

@@ -1,25 +1,33 @@
 """Coarse outlines of sectors, which tell from poses alone how much of an image each view shows."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from usreg.compute.backend import to_array, to_tensor
+from usreg.errors import InputError
+from usreg.scan.probe import find_probe
 from usreg.scan.sector import fill_sector
 from usreg.scan.working_grid import Scan
+from usreg.volume import Volume
 
 CELLS = 20
 POINTS = 250
+SKETCH_SIDE = 48
 
 
-class Outline(NamedTuple):
+@dataclass(frozen=True)
+class Outline:
     inside: np.ndarray
     """(CELLS + 2)³ over the sector's box, with a border that is outside."""
     to_cell: np.ndarray
     """4x4: from the scan's coordinates to (i, j, k) of `inside`."""
     points: np.ndarray
     """(4, n) in the scan's coordinates, spread over the sector."""
+    sketch: Volume
+    """A small copy of the scan, in which to find the probe."""
 
     @classmethod
     def of(cls, scan: Scan) -> "Outline":
@@ -30,7 +38,22 @@ class Outline(NamedTuple):
         cell_to_voxel[:3, 3] = (start - steps / 2 - 0.5)[::-1]
         to_world, cells = scan.volume.voxel_to_world @ cell_to_voxel, np.argwhere(inside)
         cells = np.random.default_rng(0).permutation(cells)[:POINTS] if len(cells) else np.full((1, 3), CELLS // 2)
-        return cls(inside, np.linalg.inv(to_world), to_world @ np.c_[cells[:, ::-1], np.ones(len(cells))].T)
+        points = to_world @ np.c_[cells[:, ::-1], np.ones(len(cells))].T
+        return cls(inside, np.linalg.inv(to_world), points, thinned(scan.volume, steps[::-1] * CELLS / SKETCH_SIDE))
+
+    @cached_property
+    def probe(self) -> np.ndarray | None:
+        """4x4: from the probe's frame to the scan's coordinates. None if the sector has no apex."""
+        try:
+            return find_probe(self.sketch).to_world
+        except InputError:
+            return None
+
+
+def thinned(volume: Volume, strides: np.ndarray) -> Volume:
+    """A copy with one voxel in so many, or in 1 if that is more, along (i, j, k)."""
+    i, j, k = np.maximum(strides, 1).astype(int).tolist()
+    return Volume(volume.voxels[::k, ::j, ::i].copy(), volume.voxel_to_world @ np.diag([i, j, k, 1]), volume.name)
 
 
 class Outlines:

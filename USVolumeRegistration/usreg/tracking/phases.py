@@ -37,19 +37,26 @@ def cardiac_phases(sequence: SequenceSource, r_waves: Sequence[float] | None = N
     scans = [Scan.of(as_ultrasound(frame, "sequence")) for frame in frames]
     layout = plan([scans[0].volume], [scans[0].sector], SECTOR_VOXELS)
     grids = np.stack([to_array(Scan(scan.volume, scans[0].sector).grid(layout, CPU)) for scan in scans])
+    if (shares := contraction(grids)) is None:
+        raise InputError(f"{frames[0].name}: the frames are all alike, so they show no heartbeat")
+    return Phases(int(shares.argmin()), int(shares.argmax()))
+
+
+def contraction(grids: np.ndarray) -> np.ndarray | None:
+    """Of each frame of (frames, 2, D, H, W), from 0 at end-diastole to 1 at end-systole. None if nothing changes."""
     inside = (grids[:, 1] > COVERED).all(0)
     grey = grids[:, 0, inside] / grids[:, 1, inside]
     change = grey - grey.mean(0)
-    if abs(change).max() < 0.5:
-        raise InputError(f"{frames[0].name}: the frames are all alike, so they show no heartbeat")
+    if abs(change).max(initial=0) < 0.5:
+        return None
     swing = np.linalg.eigh(change @ change.T)[1][:, -1]
 
     # The main swing of the images has the two phases at its ends. The heart lingers near end-diastole, contracts
     # faster than it relaxes, and in systole packs more muscle, which is bright, into the sector.
     brief, quick = ((values**3).sum() / (abs(values) ** 3).sum() for values in (swing, np.diff(swing)))
     bright = np.corrcoef(swing, grey.mean(1))[0, 1]
-    contraction = swing if brief + 0.3 * quick + 0.2 * bright > 0 else -swing
-    return Phases(int(contraction.argmin()), int(contraction.argmax()))
+    swing = swing if brief + 0.3 * quick + 0.2 * bright > 0 else -swing
+    return (swing - swing.min()) / np.ptp(swing)
 
 
 def _from_r_waves(times: np.ndarray | None, r_waves: np.ndarray, name: str) -> Phases:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -20,21 +21,26 @@ from usreg.compute.graphs import replayed
 from usreg.compute.grids import lattice, sample
 from usreg.errors import InputError
 from usreg.scan import working_grid
-from usreg.scan.inputs import check_one_grid
+from usreg.scan.inputs import check_one_grid, spread_evenly
 from usreg.scan.working_grid import Scan
 from usreg.tracking.phase_table import PhaseTable
 from usreg.tracking.steadiness import SAME_HEART, Steadiness, study
+from usreg.tracking.stronger import with_stronger_beats
 from usreg.trust.evidence import Evidence
 from usreg.trust.volumes import Heartbeat, VolumeFit
 
 MOST_FRAMES = 128
 BLENDED_UP_TO = 24
 """A beat of no more frames than this gets a blend between each two, since live frames fall between them."""
+PLANE_FRAMES = 16
+"""A 2D image is compared with at most this many."""
 SMALL_MOVE, SETTLED = 0.6, 0.2
 """In working voxels. After a longer move, or a longer last step, the phase and the pose are found again."""
 MOST_ROUNDS = 4
 PARTIAL_VIEW = 0.4
 """A volume that shows less than this share of the reference may fit another phase as well, at another pose."""
+OFF_PHASE = 0.25
+"""So much deformation, in working voxels, may mean that another phase fits better."""
 CLEARLY_WORSE = 2.0
 """Another phase is a rival unless its patches fit worse than the best one's by this many standard errors."""
 
@@ -44,6 +50,16 @@ class Glance(NamedTuple):
     """Against the reference's typical frame."""
     found: Estimate
     """At the matching phase."""
+
+
+class Frames(NamedTuple):
+    """A heartbeat as the channels of one image."""
+
+    numbers: list[int]
+    grey: Tensor
+    """(frames, D, H, W), NaN outside the sector and in a border."""
+    to_index: np.ndarray
+    """4x4: from RAS mm to (i, j, k)."""
 
 
 def one_loop(scans: Sequence[Scan]) -> list[Scan]:
@@ -56,20 +72,48 @@ def one_loop(scans: Sequence[Scan]) -> list[Scan]:
     return [replace(scan, sector=widest.sector) for scan in scans]
 
 
-class Reference:
-    """`scans` are those of `one_loop`, or live frames that were each moved to their pose. Without a `steadiness`, it
-    is measured."""
+def phase_error_mm(found: Estimate) -> float:
+    return sum(beat.phase_error_mm for beat in found.evidence.further if isinstance(beat, Heartbeat))
 
-    def __init__(self, scans: Sequence[Scan], estimator: Estimator, steadiness: Steadiness | None = None) -> None:
+
+def with_phase_error_at_most(found: Estimate, bound_mm: float) -> Estimate:
+    further = (
+        replace(beat, phase_error_mm=min(beat.phase_error_mm, bound_mm)) if isinstance(beat, Heartbeat) else beat
+        for beat in found.evidence.further
+    )
+    return Estimate(found.moving_to_fixed, replace(found.evidence, further=tuple(further)))
+
+
+def frame_at(numbers: Sequence[float], position: float) -> float:
+    """The number that a position among some frames stands for. A half lies midway to the next, or to the first."""
+    before, after = numbers[int(position)], numbers[int(position + 0.5) % len(numbers)]
+    return before + 0.5 if before % 1 == 0 and (after == before + 1 or after == 0 < before) else before
+
+
+class Reference:
+    """`scans` are those of `one_loop`, or live frames that were each moved to their pose.
+
+    Without a `steadiness`, it is measured. `whole_cubic_mm` is the size of the sector that they were cut from.
+    """
+
+    def __init__(
+        self,
+        scans: Sequence[Scan],
+        estimator: Estimator,
+        steadiness: Steadiness | None = None,
+        whole_cubic_mm: float = 0,
+    ) -> None:
         self.scans, self.estimator, middle = scans, estimator, scans[len(scans) // 2]
-        self.cubic_mm = middle.sector.cubic_mm
+        self.cubic_mm, self.whole_cubic_mm = middle.sector.cubic_mm, whole_cubic_mm or middle.sector.cubic_mm
         self.layout = working_grid.plan([middle.volume], [middle.sector])
         self.to_world = middle.to_world(self.layout)
 
         grids = torch.stack([self._on_the_grid(scan) for scan in scans])
         self.typical = int((grids[:, 0] - grids[:, 0].mean(0)).abs().sum((1, 2, 3)).argmin())
+        grids, self._numbers = with_stronger_beats(grids)
+        """From here on, the grids are not numbered as the scans are."""
         self.table = PhaseTable.of(grids) if len(grids) > 1 else None
-        self.phases_a_frame = 2 if 3 < len(grids) <= BLENDED_UP_TO else 1
+        self.phases_a_frame = 2 if 3 < len(scans) <= BLENDED_UP_TO else 1
         if self.phases_a_frame == 2:
             grids = torch.stack([grids, (grids + grids.roll(-1, 0)) / 2], 1).flatten(0, 1)
         self.phases = Fine.of(grids, QUICK.fine_patches)
@@ -118,7 +162,7 @@ class Reference:
     def _at_each_frame(self, live: Fine, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Refine `pose` against each frame. Gives the (frames, 4, 4) poses, and the (frames, patches) misfits there."""
         frames = Image(self.phases.others.grey[self.phases_a_frame - 1 :: self.phases_a_frame], 1)  # the last first
-        start = to_floats(np.linalg.inv(pose), self.estimator.device).expand(len(self.scans), 4, 4)
+        start = to_floats(np.linalg.inv(pose), self.estimator.device).expand(len(self._numbers), 4, 4)
         poses, fits = refine(live.patches, frames, start, 5)
         misfits = (1.04 - fits.correlation.clamp(min=0).square()).log()
         found = to_array(torch.cat([rigid.invert(poses).flatten(1), misfits, support(fits)], 1)).astype(float)
@@ -130,43 +174,61 @@ class Reference:
         pose = np.linalg.inv(guess @ scan.to_world(self.layout)) @ self.to_world
         return self._follow(scan, self._prepare(scan), pose)
 
+    @cached_property
+    def frames(self) -> Frames:
+        chosen = spread_evenly(len(self._numbers), PLANE_FRAMES)
+        grey = torch.cat([self.phases.others.grey[-1 - n * self.phases_a_frame] for n in chosen])
+        to_index = np.linalg.inv(self.to_world)
+        to_index[:3, 3] += (np.array(grey.shape[:0:-1]) - 1) / 2
+        return Frames([self._numbers[n] for n in chosen], grey, to_index)
+
     def likeness(self, scan: Scan, pose: np.ndarray) -> np.ndarray:
         """(frames,): how like each frame the scan is, at a pose that is known."""
         if self.table is None:
             return np.ones(1)
         on_grids = to_floats(np.linalg.inv(pose @ scan.to_world(self.layout)) @ self.to_world, self.estimator.device)
-        return to_array(self.table.scores(self._prepare(scan).others, on_grids))
+        scores = to_array(self.table.scores(self._prepare(scan).others, on_grids))
+        return scores[np.unique(self._numbers, return_index=True)[1]]
 
     def _prepare(self, scan: Scan) -> Fine:
         return Fine.of(scan.grid(self.layout, self.estimator.device)[None], QUICK.fine_patches)
 
-    def _follow(self, scan: Scan, live: Fine, pose: np.ndarray) -> Estimate:
+    def _follow(self, scan: Scan, live: Fine, start: np.ndarray) -> Estimate:
+        """The phase is read at the pose so far. After a long move both may lock wrongly, so every frame is tried."""
+        found, pose = self._settle(scan, live, start)
+        if self.steadiness is None:
+            return found
+        shown = found.fit.overlap * min(scan.sector.cubic_mm, self.cubic_mm) / self.whole_cubic_mm
+        has_rivals, rivals_mm = _travel(pose, start) > SMALL_MOVE or shown < PARTIAL_VIEW, 0.0
+        if (found.is_near or found.fit.similarity > 2 * SAME_HEART) and (has_rivals or found.fit.deformation > OFF_PHASE):
+            poses, misfits = self._at_each_frame(live, pose)
+            if _travel(best := poses[misfits.sum(1).argmin()], pose) > SMALL_MOVE / 2:
+                again, pose = self._settle(scan, live, best)
+                found = again.with_fit(similarity_before=found.fit.similarity_before)
+            rivals_mm = self._gap_to_rival_phases(poses, misfits, pose) if has_rivals else 0.0
+        swing_mm = self.steadiness.sway * found.fit.deformation * self.layout.spacing_mm
+        return found.adding(Heartbeat(max(swing_mm, rivals_mm), self.steadiness.drift_mm))
+
+    def _settle(self, scan: Scan, live: Fine, pose: np.ndarray) -> tuple[Estimate, np.ndarray]:
+        """Also gives the pose between the two grids."""
         device, readings, held = self.estimator.device, [], (self.phases, self.table, self.phases_a_frame)
         for _ in range(MOST_ROUNDS):  # the phase and the pose each sharpen the other, so they are found in turn
             reading = unpack(pack(*replayed(_step, *held, live, to_floats(pose, device))))
             readings.append(reading)
-            travel, pose = rigid.embed(to_floats(reading.pose - pose), pipeline.RADIUS).norm(), reading.pose
+            travel, pose = _travel(reading.pose, pose), reading.pose
             if travel < SMALL_MOVE and reading.signs["last_step"] < SETTLED:
                 break
         reading.signs["similarity_before"] = readings[0].signs["similarity_before"]
-        frame = float(np.nan_to_num(reading.signs.pop("frame")))
-        found = self._estimate(reading, scan.to_world(self.layout)).at(frame=frame)
-        if self.steadiness is None:
-            return found
-        phase_error = self.steadiness.sway * found.fit.deformation * self.layout.spacing_mm
-        shown = found.fit.overlap * min(scan.sector.cubic_mm / self.cubic_mm, 1)
-        if shown < PARTIAL_VIEW and found.is_near:
-            phase_error = max(phase_error, self._gap_to_rival_phases(live, reading.pose))
-        return found.adding(Heartbeat(phase_error, self.steadiness.drift_mm))
+        frame = frame_at(self._numbers, float(np.nan_to_num(reading.signs.pop("frame"))))
+        return self._estimate(reading, scan.to_world(self.layout)).at(frame=frame), pose
 
     def _estimate(self, reading: Reading, moving_to_world: np.ndarray) -> Estimate:
         fit = VolumeFit(spacing_mm=self.layout.spacing_mm, **reading.signs)
         matrix = self.to_world @ np.linalg.inv(moving_to_world @ reading.pose)
         return Estimate(matrix, Evidence(fit, self.scans[0].limit_mm))
 
-    def _gap_to_rival_phases(self, live: Fine, pose: np.ndarray) -> float:
+    def _gap_to_rival_phases(self, poses: np.ndarray, misfits: np.ndarray, pose: np.ndarray) -> float:
         """How far, in mm over the reference, `pose` is from the farthest one that fits some phase about as well."""
-        poses, misfits = self._at_each_frame(live, pose)
         worse, count = misfits - misfits[misfits.sum(1).argmin()], misfits.shape[1]
         rivals = poses if count < 3 else poses[worse.mean(1) <= CLEARLY_WORSE * worse.std(1, ddof=1) / count**0.5]
         moves = self.to_world @ np.linalg.inv(pose) @ rivals @ np.linalg.inv(self.to_world)
@@ -175,13 +237,19 @@ class Reference:
     def _register_frames(self, fixed: int, moving: int, guess: np.ndarray) -> Estimate:
         """Two frames of the reference. They are searched only if refinement from `guess` does not settle."""
         device = self.estimator.device
-        pair = self.phases.take(to_tensor(np.array([fixed, moving]), device) * self.phases_a_frame)
+        pair = self.phases.take(
+            to_tensor(np.searchsorted(self._numbers, [fixed, moving]), device) * self.phases_a_frame
+        )
         start = to_floats(np.linalg.inv(guess @ self.to_world) @ self.to_world, device)
         found = self._estimate(unpack(pack(*pipeline.settle_near(pair, start, 6))), self.to_world)
         if found.fit.similarity > 2 * SAME_HEART and found.fit.last_step < SETTLED:
             return found
         searched = self.estimator.attempt([self.scans[fixed], self.scans[moving]], [found.moving_to_fixed], QUICK)
         return max(found, searched, key=lambda estimate: estimate.fit.similarity)
+
+
+def _travel(pose: np.ndarray, other: np.ndarray) -> float:
+    return float(rigid.embed(to_floats(pose - other), pipeline.RADIUS).norm())
 
 
 def _step(

@@ -13,6 +13,8 @@ from usreg.align.estimation import Estimate
 from usreg.scan.working_grid import Scan
 
 MOST_STEPS = 16
+ONE_BEAT = 36
+"""Frames that hold a whole beat even at 24 volumes a second and 40 beats a minute."""
 SAME_HEART = 0.35
 """The similarity that a heart keeps with itself at any phase."""
 WHOLE_HEART_MM, WHOLE_HEART_SWAY = 150.0, 3.5

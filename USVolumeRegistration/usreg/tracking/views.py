@@ -10,18 +10,19 @@ import numpy as np
 
 from usreg.align.estimation import Estimate
 from usreg.scan.inputs import spread_evenly
-from usreg.scan.working_grid import Scan
 from usreg.tracking.joint import JointPoses, Link, noise, rms_travel
 from usreg.tracking.loops import combine
 from usreg.tracking.outlines import Outline, Outlines
-from usreg.tracking.reference import Reference
-from usreg.trust.evidence import Evidence
+from usreg.tracking.reference import Reference, frame_at, with_phase_error_at_most
 from usreg.trust.rules import CLEAR_ODDS
 from usreg.trust.volumes import Mapped, Mirror
 
 LEAST_SHARED = 0.2
 MOST_LINKS = 5
-LINK_FRAMES = 4
+LINK_FRAMES = 5
+SOUND = 0.01
+"""Scanners take sound to be 1 to 2% slower or faster than it is. That misjudges the way from one view to another."""
+ZOOMED = 0.8
 USUAL_ERROR = 0.25
 """Of a frame that lies wholly inside a view, as a share of the limit."""
 
@@ -37,11 +38,6 @@ class View:
     @cached_property
     def outline(self) -> Outline:
         return Outline.of(self.reference.scans[self.reference.typical])
-
-    def phase(self, frame: float) -> float:
-        """Of a frame, or of the blend between two."""
-        before, after = self.phases[int(frame)], self.phases[int(frame + 0.5) % len(self.phases)]
-        return before + 0.5 if 0 < after - before <= 1 or (after == 0 and before > 0) else before
 
 
 class Placement(NamedTuple):
@@ -60,12 +56,15 @@ class ViewMap:
     def __init__(self, reference: Reference) -> None:
         self.views = [View(reference, range(len(reference.scans)))]
         self.limit_mm = reference.scans[0].limit_mm
-        self._sector = self.views[0].outline.points
+        self.sector = self.views[0].outline.points
         self._solved(JointPoses.of_the_reference())
 
-    def shares(self, points: np.ndarray) -> np.ndarray:
-        """(views,): the share of (4, n) points of the reference's frame that each view shows."""
-        return self._outlines.hold(points).mean(1)
+    def shares(self, points: np.ndarray, cubic_mm: float = np.inf) -> np.ndarray:
+        """(views,): the share of (4, n) points of the reference's frame that each view shows.
+
+        A view counts for less if it is far wider than a sector of `cubic_mm`, since its grid is then too coarse.
+        """
+        return self._outlines.hold(points).mean(1) * np.minimum(cubic_mm / self._cubic_mm / ZOOMED, 1) ** 0.5
 
     def ranked(self, shares: np.ndarray) -> list[int]:
         """The views by the error that each would give an image of which they show these shares, the least first."""
@@ -75,19 +74,18 @@ class ViewMap:
     def to_view(self, number: int, to_reference: np.ndarray) -> np.ndarray:
         return self._to_view[number] @ to_reference
 
-    def through(self, number: int, found: Estimate) -> Estimate:
-        """An estimate against one view, as one against the reference."""
+    def through(self, number: int, found: Estimate, over_reference: bool = True) -> Estimate:
+        """An estimate against one view, as one against the reference, with the view's own uncertainty.
+
+        A plane cannot speak for what lies far from it, so its error is not taken `over_reference`.
+        """
         view, evidence = self.views[number], found.evidence
         if evidence.frames.frame is not None:
-            evidence = evidence.at(frame=view.phase(evidence.frames.frame))
-        return Estimate(self.poses.to_reference[number] @ found.moving_to_fixed, self.counting(number, evidence))
-
-    def counting(self, number: int, evidence: Evidence) -> Evidence:
-        """With the view's own uncertainty, and the reference's limit."""
-        if self._error_mm[number] == 0:
-            return evidence
-        mapped = Mapped(float(self._error_mm[number]), float(self._leverage[number]))
-        return replace(evidence, limit_mm=self.limit_mm).adding(mapped)
+            evidence = evidence.at(frame=frame_at(view.phases, evidence.frames.frame))
+        if self._error_mm[number]:
+            mapped = Mapped(float(self._error_mm[number]), float(self._leverage[number]) if over_reference else 1.0)
+            evidence = replace(evidence, limit_mm=self.limit_mm).adding(mapped)
+        return Estimate(self.poses.to_reference[number] @ found.moving_to_fixed, evidence)
 
     def place(
         self, view: View, guess: np.ndarray, basis: Estimate, known: Mapping[int, Estimate] = {}
@@ -99,6 +97,7 @@ class ViewMap:
         """
         mirror = basis.mirror or [Mirror(basis.fit.odds - CLEAR_ODDS)]
         shared, links, estimates = self._outlines.hold(guess @ view.outline.points), [], []
+        shared[[other.reference.cubic_mm < other.reference.whole_cubic_mm for other in self.views]] = False  # no news
         for number in sorted({*(-shared.sum(1)).argsort(kind="stable")[:MOST_LINKS].tolist(), *known}):
             overlap = view.outline.points[:, shared[number]]
             smaller = min(self.views[number].reference.cubic_mm / view.reference.cubic_mm, 1)
@@ -108,7 +107,11 @@ class ViewMap:
             if found is not None:
                 overlap = overlap if overlap.shape[1] >= 6 else view.outline.points
                 estimates.append(found)
-                links.append(Link(number, found.moving_to_fixed, overlap, found.verdict.expected_error_mm))
+                # The expected error is that over the whole of the earlier view, and is less where the two overlap.
+                reach = rms_travel(noise(found.moving_to_fixed @ overlap, 1), self.views[number].outline.points)
+                links.append(
+                    Link(number, found.moving_to_fixed, overlap, found.verdict.expected_error_mm / max(reach, 1))
+                )
         if not links:
             return None
         poses = self.poses.adding(links)
@@ -126,6 +129,11 @@ class ViewMap:
         self.views.append(placement.view)
         self._solved(placement.poses)
 
+    def add_part(self, number: int, part: Reference) -> None:
+        """Of a view, in its coordinates. It shares that view's pose and uncertainty."""
+        self.views.append(replace(self.views[number], reference=part))
+        self._solved(self.poses.adding([Link(number, np.eye(4), self.views[-1].outline.points, 0)]))
+
     def drop(self, number: int) -> None:
         del self.views[number]
         self._solved(self.poses.without(number))
@@ -133,13 +141,15 @@ class ViewMap:
     def _solved(self, poses: JointPoses) -> None:
         self.poses, self._to_view = poses, np.linalg.inv(poses.to_reference)
         self._outlines = Outlines([view.outline for view in self.views], poses.to_reference)
+        self._cubic_mm = np.array([view.reference.cubic_mm for view in self.views])
         self._error_mm = np.array([self._error(poses, number, view) for number, view in enumerate(self.views)])
         sectors = (pose @ view.outline.points for pose, view in zip(poses.to_reference, self.views, strict=True))
-        self._leverage = np.array([max(rms_travel(noise(points, 1), self._sector), 1) for points in sectors])
+        self._leverage = np.array([max(rms_travel(noise(points, 1), self.sector), 1) for points in sectors])
 
     def _error(self, poses: JointPoses, number: int, view: View) -> float:
         own = poses.to_reference[number] @ view.outline.points
-        return hypot(max(poses.error_mm(number, own), poses.error_mm(number, self._sector)), view.own_error_mm)
+        solved = max(poses.error_mm(number, own), poses.error_mm(number, self.sector))
+        return hypot(solved, view.own_error_mm, SOUND * np.linalg.norm(own.mean(1) - self.sector.mean(1)))
 
 
 def _link(fixed: Reference, moving: Reference, guess: np.ndarray, mirror: Sequence[Mirror]) -> Estimate | None:
@@ -147,8 +157,14 @@ def _link(fixed: Reference, moving: Reference, guess: np.ndarray, mirror: Sequen
     if len(fixed.scans) == 1 < len(moving.scans):
         back = _link(moving, fixed, np.linalg.inv(guess), mirror)
         return back and Estimate(np.linalg.inv(back.moving_to_fixed), back.evidence)
-    scans: list[Scan] = [moving.scans[n] for n in spread_evenly(len(moving.scans), LINK_FRAMES)]
-    trusted = [found for scan in scans if (found := fixed.follow(scan, guess).adding(*mirror)).verdict.trusted]
+    scans = [moving.scans[n] for n in spread_evenly(len(moving.scans), LINK_FRAMES)]
+    near = [found for scan in scans if (found := fixed.follow(scan, guess).adding(*mirror)).is_near]
+    if len(near) >= LINK_FRAMES - 1:  # a wrong phase would move each frame's pose another way
+        mean = np.mean([found.moving_to_fixed for found in near], 0)
+        gaps = np.array([fixed.scans[0].gap_mm(found.moving_to_fixed, mean) for found in near])
+        bounds = np.hypot(gaps, gaps.mean()).tolist()
+        near = [with_phase_error_at_most(found, bound) for found, bound in zip(near, bounds, strict=True)]
+    trusted = [found for found in near if found.verdict.trusted]
     if 2 * len(trusted) < len(scans):
         return None
     joint = combine(trusted, scans[0])

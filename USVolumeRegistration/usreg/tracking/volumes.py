@@ -10,9 +10,11 @@ from usreg.scan.sector import Survey, survey
 from usreg.scan.working_grid import Scan
 from usreg.tracking.learning import FirstBeat, NewView, shows_the_heart
 from usreg.tracking.outlines import Outline
+from usreg.tracking.path import Path
 from usreg.tracking.reference import Reference
 from usreg.tracking.steadiness import largest_sway
 from usreg.tracking.views import LEAST_SHARED, View, ViewMap
+from usreg.tracking.zoom import zoomed
 from usreg.trust.volumes import Mirror, OffPhase
 from usreg.volume import Volume
 
@@ -22,6 +24,7 @@ SEARCHED_VIEWS = 6
 """By one frame. The others have their turn in the frames that follow."""
 NEW_BELOW = 0.72
 """The probe is in a new view if no view shows this share of its sector."""
+HOLDS_A_ZOOM = 0.85
 MOST_VIEW_ERROR = 0.6
 """A view that is less certain than this share of the limit would leave its frames no room for their own error."""
 
@@ -43,7 +46,7 @@ class VolumeFollower:
         self._new_view = NewView(reference)
         self._by_use = list(self.map.views)
         """The one that was used last comes last."""
-        self._searched = 0
+        self._searched, self._path = 0, Path(self.map)
         self._setup: _Setup | None = None
         self._mirror: tuple[object, list[Mirror]] | None = None
         """The geometry of the last volume that was checked against its mirror image, and what that showed."""
@@ -52,31 +55,35 @@ class VolumeFollower:
     def knows_the_beat(self) -> bool:
         return self._first_beat is None
 
-    def locate(self, volume: Volume, guess: np.ndarray) -> tuple[Scan, Estimate, bool]:
-        """The estimate against the reference, and whether its pose is near enough to start the next frame from."""
+    def locate(self, volume: Volume, guess: np.ndarray) -> tuple[Scan, Estimate, Outline | None]:
+        """The estimate against the reference, and the sector's outline if the next frame can start from its pose."""
         geometry = volume.voxels.shape, volume.voxels.dtype, volume.voxel_to_world.tobytes()
         setup = self._setup if self._setup and self._setup.geometry == geometry else _survey(volume, geometry)
         mirror = self._mirror[1] if self._mirror and self._mirror[0] == geometry else []
         scan = Scan(volume, setup.sector).on(self._device)
-        shares = self.map.shares(guess @ setup.outline.points)
+        shares = self.map.shares(guess @ setup.outline.points, scan.sector.cubic_mm)
         number, found = self._follow(scan, guess, shares, mirror)
         if not self._is_near(found):
             setup = _survey(volume, geometry)
             scan = replace(scan, sector=setup.sector)
             number, found = self._search(scan, setup.outline, guess, shares)
-            shares = self.map.shares(found.moving_to_fixed @ setup.outline.points)
+            shares = self.map.shares(found.moving_to_fixed @ setup.outline.points, scan.sector.cubic_mm)
+        is_new = self.knows_the_beat and shares.max() < NEW_BELOW and not self._masked
+        if is_new and found.is_near and self._zoom_in(setup.outline, found.moving_to_fixed):
+            shares = self.map.shares(found.moving_to_fixed @ setup.outline.points, scan.sector.cubic_mm)
+            is_new, (number, found) = False, self._follow(scan, found.moving_to_fixed, shares, found.mirror)
 
-        near = self._is_near(found)
-        self._setup = setup if near else None
+        self._path.extend(found)
+        self._setup, outline = (setup, setup.outline) if self._is_near(found) else (None, None)
         if found.verdict.trusted:
             self._by_use.sort(key=lambda view: view is self.map.views[number])
             self._mirror = (geometry, found.mirror) if found.mirror else self._mirror
         if self._first_beat is not None:
-            return scan, self._against_one_volume(self._first_beat, scan, found), near
-        self.learning = found.verdict.trusted and shares.max() < NEW_BELOW and not self._masked
+            return scan, self._against_one_volume(self._first_beat, scan, found), outline
+        self.learning = is_new and found.verdict.trusted
         if self.learning and (view := self._new_view.offer(scan, found)):
             self._add(view, found)
-        return scan, found, near
+        return scan, found, outline
 
     def _is_near(self, found: Estimate) -> bool:
         return found.is_near or (self._first_beat is not None and self._first_beat.expects(found))
@@ -87,10 +94,10 @@ class VolumeFollower:
         tried = {}
         for number in [first, *(number for number in others[:1] if shares[number] > 2 * LEAST_SHARED)]:
             near = self.map.views[number].reference.follow(scan, self.map.to_view(number, guess))
-            tried[number] = self.map.through(number, near.adding(*mirror))
+            tried[number] = self._path.settle(self.map.through(number, near.adding(*mirror)))
             if tried[number].verdict.trusted:
                 return number, tried[number]
-        return max(tried.items(), key=lambda item: item[1].fit.odds)
+        return next((item for item in tried.items() if self._is_near(item[1])), (first, tried[first]))
 
     def _search(self, scan: Scan, outline: Outline, guess: np.ndarray, shares: np.ndarray) -> tuple[int, Estimate]:
         """A quick search of each view, the nearest first, and a thorough one of the most promising."""
@@ -106,18 +113,19 @@ class VolumeFollower:
         number = max(glances, key=lambda number: np.nan_to_num(glances[number].found.fit.odds, nan=-np.inf))
         reference = self.map.views[number].reference
         found = self.map.through(number, reference.confirm(glances[number], scan, self.map.to_view(number, guess)))
-        shares = self.map.shares(found.moving_to_fixed @ outline.points)
+        shares = self.map.shares(found.moving_to_fixed @ outline.points, scan.sector.cubic_mm)
         if found.fit.odds > 0 and self.map.ranked(shares)[0] != number:  # it was seen at the edge of a neighbour
             better, closer = self._follow(scan, found.moving_to_fixed, shares, found.mirror)
             if closer.verdict.trusted:
                 return better, closer
-        return number, found
+        return number, self._path.settle(found)
 
     def _against_one_volume(self, first_beat: FirstBeat, scan: Scan, found: Estimate) -> Estimate:
         self.learning = shows_the_heart(found)
         if (learned := first_beat.offer(scan, found)) and self._add(*learned):
             self._first_beat, self._new_view = None, NewView(learned[0].reference)
             self._drop(self.map.views[0])
+            self._path = Path(self.map)
         swing_mm = largest_sway(scan) * found.fit.deformation * found.fit.spacing_mm
         return found.adding(OffPhase(swing_mm))
 
@@ -126,10 +134,22 @@ class VolumeFollower:
         if placement is None or self.map.would_err_mm(placement) > MOST_VIEW_ERROR * self.map.limit_mm:
             return False
         self.map.add(placement)
-        self._by_use.append(placement.view)
+        self._make_room()
+        return True
+
+    def _zoom_in(self, outline: Outline, pose: np.ndarray) -> bool:
+        """Cut a view for a zoomed sector out of one that holds it, if there is one."""
+        shares = self.map.shares(pose @ outline.points)
+        if shares[number := self.map.ranked(shares)[0]] < HOLDS_A_ZOOM:
+            return False
+        self.map.add_part(number, zoomed(self.map.views[number].reference, outline, self.map.to_view(number, pose)))
+        self._make_room()
+        return True
+
+    def _make_room(self) -> None:
+        self._by_use.append(self.map.views[-1])
         if len(self.map.views) > MOST_VIEWS:
             self._drop(next(view for view in self._by_use if view is not self.map.views[0]))
-        return True
 
     def _drop(self, view: View) -> None:
         self._by_use.remove(view)

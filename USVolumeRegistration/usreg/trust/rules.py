@@ -17,6 +17,7 @@ from usreg.trust.ct import (
     fit_of,
 )
 from usreg.trust.evidence import Evidence, Finding, Unusable
+from usreg.trust.planes import PlaneFit
 from usreg.trust.volumes import Heartbeat, Loop, Mirror, OffPhase, OtherMethod, Rivals, VolumeFit, Votes
 
 MOST_ERROR = 0.8
@@ -108,6 +109,13 @@ RULES = (
         "One part of the volumes fits and another contradicts it. Mask out whatever does not move with the heart.",
     ),
     Rule(
+        PlaneFit,
+        "plane-not-found",
+        lambda fit, _: fit.odds >= LEAST_ODDS and fit.overlap >= 0.3 and fit.weakest_plane >= 0.5,
+        "The 2D image fits nowhere near the probe's last pose, or shows too little. Turn the plane, or go back to 3D "
+        "for a few beats.",
+    ),
+    Rule(
         Rivals,
         "ambiguous",
         lambda rivals, _: rivals.lead >= 0.05,
@@ -129,7 +137,8 @@ RULES = (
         OffPhase,
         "waiting-for-phase",
         lambda frame, evidence: frame.swing_mm <= 0.5 * evidence.limit_mm,
-        "Waiting for the reference's cardiac phase. With a whole heartbeat as reference, every frame can be used.",
+        "Waiting for the reference's cardiac phase. Rest the probe for three beats in 3D, so that the heartbeat is "
+        "learned, or give a whole heartbeat as reference.",
     ),
     Rule(
         CTFit,

@@ -1,0 +1,48 @@
+"""Findings about live 2D images in a heartbeat. docs/tracking.md explains each measurement.
+
+`python -m benchmarks.calibrate_planes` prints the coefficients.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import exp, hypot, log
+
+from usreg.trust.evidence import Fit
+
+ODDS = {"one": -14.61, "detail": 17.04, "log scatter": -3.17}
+"""The log odds that the pose is the right one."""
+ERROR = {"one": 4.23, "detail": -3.35, "log scatter": 0.6, "log slack": 0.19, "log last_step": 0.14}
+"""The log of the error in spacings, for nine right poses in ten."""
+JUMP = 0.5
+"""A pose far from the last one may belong to a wrong phase, until the next frame bears it out."""
+FLOORS = {"scatter": 0.01, "slack": 0.01, "last_step": 0.1}
+"""Added before a logarithm is taken."""
+
+
+@dataclass(frozen=True)
+class PlaneFit(Fit):
+    """Lengths are in steps of the image's working grid, which are `spacing_mm` long."""
+
+    spacing_mm: float
+    weakest_plane: float
+    detail: float
+    scatter: float
+    slack: float
+    last_step: float
+    jump: float
+
+    @cached_property
+    def terms(self) -> dict[str, float]:
+        """The inputs of the fitted models."""
+        logs = {f"log {name}": log(max(getattr(self, name), 0) + floor) for name, floor in FLOORS.items()}
+        return {"one": 1.0, **self.measures(), **logs}
+
+    def weigh(self, coefficients: dict[str, float]) -> float:
+        return sum(self.terms[name] * weight for name, weight in coefficients.items())
+
+    @property
+    def odds(self) -> float:
+        return self.weigh(ODDS)
+
+    def widen(self, error_mm: float) -> float:
+        return self.spacing_mm * hypot(exp(min(self.weigh(ERROR), 4)), JUMP * self.jump)

@@ -1,0 +1,90 @@
+"""Fit the models of `usreg.trust.planes` to right and wrong poses of 2D images in simulated procedures."""
+
+import argparse
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from sklearn.linear_model import LogisticRegression, QuantileRegressor
+
+import usreg
+from benchmarks.tours import tour
+from usreg.align.estimation import Estimator
+from usreg.align.weights import load_descriptor
+from usreg.compute.backend import CPU
+from usreg.scan.working_grid import Scan
+from usreg.simulation.poses import direction, motion
+from usreg.simulation.procedure import Frame
+from usreg.tracking.follower import Follower
+from usreg.tracking.planes.fit import PlanePose, best_angles, fit, turned
+from usreg.tracking.planes.follower import FOLLOWING_STEPS, SEARCHING_STEPS
+from usreg.tracking.planes.images import Fan, Plane
+from usreg.tracking.reference import Reference, one_loop
+from usreg.trust.planes import ERROR, ODDS, PlaneFit
+
+RIGHT_MM, WRONG_MM = 2.5, 4.0
+STRANGER_MM = 100.0
+"""The error that stands for an image of another heart."""
+
+
+@torch.inference_mode()
+def fits(
+    beat: list[usreg.Volume], frames: Sequence[Frame], strangers: Sequence[Frame], every: int
+) -> Iterator[tuple[PlaneFit, float]]:
+    """Each with its error in mm. They start near the truth, far from it, and where a search for the angle ends."""
+    reference = Reference(
+        one_loop([Scan.of(volume) for volume in beat]), Estimator(load_descriptor(None, CPU), "bilateral", CPU)
+    )
+    follower, rng = Follower(reference), np.random.default_rng(0)
+    for number, frame in enumerate(frames):
+        if len(frame.volume.voxels) > 1:
+            follower.locate([frame.volume])
+        elif number % every == 0:
+            searched = number % (3 * every) == 0
+            for shown in [frame, strangers[number]] if searched else [frame]:
+                images = filter(None, (shown.volume, shown.second_plane))
+                planes = [Plane.of(image, Fan.of(image, reference.layout.spacing_mm, CPU)) for image in images]
+                tissue, truth = planes[0].fan.tissue, frame.moving_to_fixed @ np.linalg.inv(planes[0].fan.to_probe)
+                view = follower.map.ranked(follower.map.shares(truth @ tissue))[0]
+                seen, truth = follower.map.views[view].reference.frames, follower.map.to_view(view, truth)
+                moves = [motion(direction(rng) * mm / 2, direction(rng) * mm * 0.7) for mm in (1, rng.uniform(3, 16))]
+                starts = [(move, FOLLOWING_STEPS) for move in (*moves, turned(rng.normal(0, 0.4))) if shown is frame]
+                starts += [(turned(a), SEARCHING_STEPS) for a in best_angles(planes[0], seen, truth, 3) if searched]
+                for move, steps in starts:
+                    found = fit(planes, seen, PlanePose(truth @ move, (0.0, np.pi / 2)[: len(planes)]), steps)
+                    error = float(np.linalg.norm((found.pose.probe - truth) @ tissue, axis=0).mean())
+                    yield PlaneFit(**found.measures), error if shown is frame else STRANGER_MM
+
+
+def print_models(rows: Sequence[tuple[PlaneFit, float]]) -> None:
+    errors = np.array([error for _, error in rows])
+    odds, error = (
+        np.array([[found.terms[name] for name in names][1:] for found, _ in rows]) for names in (ODDS, ERROR)
+    )
+    clear = (errors < RIGHT_MM) | (errors > WRONG_MM)
+    logistic = LogisticRegression(C=30, max_iter=2000).fit(odds[clear], errors[clear] < RIGHT_MM)
+    likely = (logistic.decision_function(odds) > 0) & (errors < STRANGER_MM)
+    in_steps = errors / [found.spacing_mm for found, _ in rows]
+    quantile = QuantileRegressor(quantile=0.9, alpha=0).fit(error[likely], np.log(in_steps[likely]))
+    for label, names, model in (("ODDS", ODDS, logistic), ("ERROR", ERROR, quantile)):
+        values = np.r_[model.intercept_, np.ravel(model.coef_)].round(2).tolist()
+        print(label, "=", dict(zip(names, values, strict=True)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--hearts", type=int, default=8, help="from seed 1")
+    args = parser.parse_args()
+    tours = [tour(seed, 96 if seed <= 5 else 192, 64, 6) for seed in range(1, args.hearts + 1)]
+    rows: list[tuple[PlaneFit, float]] = []
+    for procedure in tours:
+        seconds = 96 if procedure.seed <= 5 else 192
+        frames, strangers = (
+            list(one.frames(seconds)) for one in (procedure, tour(procedure.seed + 50, seconds, 64, 6))
+        )
+        rows += fits(procedure.reference(10), frames, strangers, 4)
+    print_models(rows)
+
+
+if __name__ == "__main__":
+    main()
