@@ -10,7 +10,6 @@ import numpy as np
 import SimpleITK as sitk
 import torch
 from torch import Tensor
-
 from torch.nn.functional import max_pool3d
 
 from usreg.compute import rigid
@@ -100,7 +99,9 @@ def _weights(coarse: Tensor, gains: np.ndarray) -> Tensor:
     feather = (2 * blur(coarse[:, 1], FEATHER) - 0.7).clamp(min=0.01).square()
     grey, coverage = blur(coarse, 1.0).unbind(1)
     bright = grey * to_floats(gains).view(-1, 1, 1, 1) / (coverage + 0.02) + 1e-6
-    darkest = -max_pool3d(-bright.where(coverage > 0.1, bright.max()), 3, 1, 1)  # so that a shadow's edge counts as shadow
+    darkest = -max_pool3d(
+        -bright.where(coverage > 0.1, bright.max()), 3, 1, 1
+    )  # so that a shadow's edge counts as shadow
     bright = torch.minimum(bright, darkest)
     return feather * ((bright / bright.amax(0)) ** SHADE_POWER + 1e-3)
 
