@@ -37,7 +37,7 @@ def live():
 @cache
 def biplane():
     """Five frames with planes at 30 and 120 degrees, with the probe where it was for the heartbeat."""
-    return list(replace(_PROCEDURE, no_contact=(), stages=(Stage(0, planes_deg=(30, 120)),)).frames(5 / 8))
+    return list(replace(_PROCEDURE, no_contact=(), stages=(Stage(0, planes_deg=(30, 120)),)).frames(7 / 8))[2:]
 
 
 def write_loop(path, volumes):

@@ -202,7 +202,9 @@ def test_two_planes_of_one_moment_are_tracked_as_a_biplane(scanner, follow, trac
     def send(n, name):
         peer.send(image(frames[n].image[name == b"B"], name=name, timestamp=n + 1))
 
-    for n, names in (0, [b"A"]), (0, [b"B"]), (1, [b"A", b"B"]), (2, [b"A", b"B"]):
+    send(0, b"A")  # nothing says yet that a second plane will follow
+    assert peer.reply().timestamp == 1
+    for n, names in (0, [b"B"]), (1, [b"A", b"B"]), (2, [b"A", b"B"]):
         for name in names:
             send(n, name)
         heard = peer.reply()

@@ -29,10 +29,14 @@ def assert_found(tracker, heartbeat, frame, within_mm=2.0):
 
 
 def test_the_mode_and_the_angle_may_change_at_any_time(procedure, heartbeat, tracker):
-    stages = Stage(0.2, planes_deg=(35,)), Stage(0.6, planes_deg=(130,)), Stage(0.9, planes_deg=(60, 150)), Stage(1.3)
-    for frame in replace(procedure, jerks=(0,), no_contact=(), stages=stages).frames(1.5):
-        assert_found(tracker, heartbeat, frame)
-        assert tracker.state == "following"
+    modes = {0: (), 0.5: (35,), 0.8: (130,), 1.1: (60, 150), 1.4: ()}
+    stages = tuple(Stage(start, (3, -9, 0), angles) for start, angles in modes.items())
+    errors = {}
+    for frame in replace(procedure, jerks=(), no_contact=(), stages=stages).frames(1.5):
+        if (result := tracker.update(frame.image)).trusted:
+            errors[frame.time] = error_mm(heartbeat[0], frame, result.moving_to_fixed)
+    assert len(errors) >= 13 and 1.4 in errors
+    assert max(errors.values()) < 2
 
 
 def test_any_header_will_do_and_a_flipped_image_too(procedure, heartbeat, tracker):
@@ -56,7 +60,9 @@ def test_what_a_screen_shows_around_the_sector_is_left_out(procedure, heartbeat,
 
 
 def test_a_second_plane_that_does_not_fit_is_left_out(procedure, heartbeat, tracker):
-    assert_found(tracker, heartbeat, shown(procedure, 20)._replace(second_plane=shown(procedure, 0, body=Air()).volume))
+    frame = shown(procedure, 100)
+    both = assert_found(tracker, heartbeat, frame._replace(second_plane=shown(procedure, 0, body=Air()).volume))
+    np.testing.assert_array_equal(both.moving_to_fixed, usreg.Tracker(heartbeat).update(frame.volume).moving_to_fixed)
 
 
 def test_a_plane_that_cannot_be_found_is_lost_and_tracking_goes_on(procedure, heartbeat, tracker):

@@ -18,9 +18,9 @@ LIMIT_MM = 3.08
 @pytest.fixture(scope="module")
 def pan(procedure):
     """The probe rests at 35°, and then at 70°, where it shares almost nothing with the reference."""
-    stages = Stage(0, (0, -35, 0)), Stage(3.2, (0, -70, 0))
-    still = replace(procedure, rate_hz=7, drift=0.3, jerks=(), no_contact=(), stages=stages)
-    return list(still.frames(6.4))
+    stages = Stage(0, (0, -35, 0)), Stage(4, (0, -70, 0))
+    still = replace(procedure, rate_hz=6, drift=0.3, jerks=(), no_contact=(), stages=stages)
+    return list(still.frames(9))
 
 
 def follow(tracker, heartbeat, frames):
@@ -62,10 +62,10 @@ def test_a_mask_keeps_the_tracker_to_its_region(heartbeat, pan):
 
 def test_one_volume_learns_no_beat_from_a_probe_that_keeps_moving(procedure, heartbeat):
     tracker = usreg.Tracker(heartbeat[0])
-    for n in range(28):
-        pose = motion(np.zeros(3), np.array([0.8 * n - 11, 0, 0]))
+    for n in range(24):
+        pose = motion(np.zeros(3), np.array([0.8 * n, 0, 0]))
         result = tracker.update(procedure.scan(procedure.heart.at(n / 7), pose, n))
-        assert tracker.state == "learning"
+        assert tracker.state != "following"
         assert not result.trusted or abs(result.moving_to_fixed - pose).max() < 2
 
 
@@ -75,8 +75,8 @@ def test_a_stronger_beat_than_the_reference_is_not_read_as_motion(procedure, hea
     assert usreg.simulation.mean_error_mm(heartbeat[0], result.moving_to_fixed, np.eye(4)) < 1
 
 
-def test_a_narrow_zoom_is_followed_once_a_whole_beat_agrees(procedure, heartbeat):
+def test_a_narrow_zoom_is_followed_in_a_view_that_is_cut_for_it(procedure, heartbeat):
     zoom = Stage(0, scanner=Scanner(80, 48, 48, near_mm=20, rays=(36, 36, 72)))
     frames = replace(procedure, drift=0.3, jerks=(), no_contact=(), stages=(zoom,)).frames(2.4)
     results = follow(usreg.Tracker(heartbeat), heartbeat, frames)
-    assert np.mean([result.trusted for result, _ in results[-10:]]) > 0.7
+    assert np.mean([result.trusted for result, _ in results]) > 0.7

@@ -27,6 +27,7 @@ from usreg.tracking.phase_table import PhaseTable
 from usreg.tracking.steadiness import SAME_HEART, Steadiness, study
 from usreg.tracking.stronger import with_stronger_beats
 from usreg.trust.evidence import Evidence
+from usreg.trust.rules import LEAST_ODDS
 from usreg.trust.volumes import Heartbeat, VolumeFit
 
 MOST_FRAMES = 128
@@ -200,9 +201,8 @@ class Reference:
             return found
         shown = found.fit.overlap * min(scan.sector.cubic_mm, self.cubic_mm) / self.whole_cubic_mm
         has_rivals, rivals_mm = _travel(pose, start) > SMALL_MOVE or shown < PARTIAL_VIEW, 0.0
-        if (found.is_near or found.fit.similarity > 2 * SAME_HEART) and (
-            has_rivals or found.fit.deformation > OFF_PHASE
-        ):
+        is_the_heart = found.fit.odds >= LEAST_ODDS or found.fit.similarity > 2 * SAME_HEART
+        if is_the_heart and (has_rivals or found.fit.deformation > OFF_PHASE):
             poses, misfits = self._at_each_frame(live, pose)
             if _travel(best := poses[misfits.sum(1).argmin()], pose) > SMALL_MOVE / 2:
                 again, pose = self._settle(scan, live, best)

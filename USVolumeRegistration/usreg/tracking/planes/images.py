@@ -14,13 +14,15 @@ from usreg.errors import InputError
 from usreg.scan.echoes import as_echo, as_grey_plane
 from usreg.scan.probe import find_probe
 from usreg.scan.sector import fill_sector
-from usreg.scan.working_grid import RMS_GREY, SMOOTHING
+from usreg.scan.working_grid import RMS_GREY
 from usreg.volume import Volume
 
 SIDE = 8
 """Points along a patch. Patches overlap by half."""
 MOST_POINTS = 128
 """Along a side of the grid."""
+SMOOTHING = 1.0
+"""In grid points. It leaves the image as sharp as a view is once it has been interpolated."""
 WHOLE = 0.9
 """The share of a grid point's pixels that must lie in the sector."""
 
