@@ -10,7 +10,8 @@ from slicer import util
 
 from Testing.slicer_module.children import interpreters, voxel_files
 from Testing.slicer_module.scenes import TOLERANCE_MM, A, B, add_volume, relative, same_place, snapshot, to_world
-from usreg.simulation import mean_error_mm
+from usreg.simulation import Scanner, mean_error_mm, sector_points
+from usreg.simulation.procedure import Procedure, Stage
 from USVolumeRegistrationLib.panel import follower
 from USVolumeRegistrationLib.panel.status import BAD, GOOD
 
@@ -189,3 +190,32 @@ def test_with_one_volume_as_reference_it_says_that_it_is_learning_the_heartbeat(
     assert {("LEARNING THIS VIEW", "Learning this view"), ("", "Following, and learning this view")} <= seen
     assert said == ("", "Following")
     assert mean_error_mm(reference, relative(fixed, live.node), np.eye(4)) < TOLERANCE_MM
+
+
+@pytest.mark.parametrize("mode", ["2D", "two nodes", "two slices"])
+def test_it_goes_on_through_2d_and_biplane_images_and_back(host, panel, beating, live, mode, monkeypatch):
+    stage = Stage(0.05, planes_deg=(40,) if mode == "2D" else (40, 130))
+    first, *flat = Procedure(size=64, drift=0.3, stages=(stage,), scanner=Scanner(rays=(48, 48, 96))).frames(0.6)
+    second = add_volume(flat[0].volume, "second plane")
+    panel.ui.secondPlaneSelector.setCurrentNode(second)
+    sent, send = [], panel.controller.worker.send
+    monkeypatch.setattr(panel.controller.worker, "send", lambda *job: (sent.append(job[1]), send(*job)))
+    live.start()
+    for frame in (first, *flat, first):
+        voxels = frame.volume.voxels
+        if frame.second_plane and mode == "two nodes":
+            util.updateVolumeFromArray(second, frame.second_plane.voxels)
+        elif frame.second_plane:
+            voxels = np.concatenate([voxels, frame.second_plane.voxels])
+        live.node.SetIJKToRASMatrix(util.vtkMatrixFromArray(frame.volume.voxel_to_world))
+        util.updateVolumeFromArray(live.node, voxels)
+        if frame is flat[0]:
+            assert panel.controller.warning() == "NOT FOLLOWING YET"
+        live.settle()
+        assert (sent[-1]["secondPlane"] is not None) == (mode == "two nodes" and frame is not first)
+        if frame is first or frame is flat[-1]:
+            assert live.says() == ("", GOOD)
+            off = (relative(beating.fixed, live.node) - frame.moving_to_fixed) @ sector_points(frame.volume)
+            assert np.linalg.norm(off, axis=0).mean() < 2 * TOLERANCE_MM
+            to_red = np.linalg.inv(util.arrayFromVTKMatrix(host.model.views["Red"].GetSliceNode().GetSliceToRAS()))
+            assert frame is first or abs((to_red @ to_world(live.node) @ sector_points(frame.volume))[2]).max() < 0.01

@@ -10,12 +10,12 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from usreg import InputError, Registration
+from usreg import InputError, Registration, Volume
 from USVolumeRegistrationLib.panel.status import BAD, DOUBT, GOOD, Status, motionLine
 from USVolumeRegistrationLib.process.messages import Streamed
 from USVolumeRegistrationLib.process.worker import Worker
 from USVolumeRegistrationLib.scene.request import Request
-from USVolumeRegistrationLib.scene.volumes import gridOf, inProbeFrame
+from USVolumeRegistrationLib.scene.volumes import gridOf, hasVoxels, inProbeFrame, isFlat
 
 STALE_SECONDS = 1.0
 """A pose from a volume older than this is not live. The slowest scanners send five volumes a second."""
@@ -47,6 +47,7 @@ class Follower:
         self._takenAt = 0.0
         self._grid: object = None
         """Of the last image that was tracked. Its pose says nothing of an image on another grid."""
+        self._secondSeen = _modified(request.secondPlane)
         self._times: deque[float] = deque()
         self._tag = node.AddObserver(node.ImageDataModifiedEvent, self._onFrame)
         self._soon, self._tick = qt.QTimer(), qt.QTimer()
@@ -62,7 +63,7 @@ class Follower:
         if self.active and self._unsent:
             self._unsent = False
             try:
-                arguments = {"volume": Streamed(inProbeFrame(self.node))}
+                arguments = {"volume": Streamed(inProbeFrame(self.node)), "secondPlane": self._secondPlane()}
                 onTracked = partial(self._onTracked, time.monotonic(), gridOf(self.node))
                 self._worker.send("track", arguments, onTracked, self._onUnusable)
             except (InputError, OSError) as error:
@@ -123,6 +124,13 @@ class Follower:
     def _hasPose(self) -> bool:
         return self._grid == gridOf(self.node)
 
+    def _secondPlane(self) -> Volume | None:
+        """Its node keeps the last image once the scanner has left biplane mode, so only a new one counts."""
+        node, seen = self._request.secondPlane, self._secondSeen
+        self._secondSeen = _modified(node)
+        isNew = node and node is not self.node and self._secondSeen > seen
+        return inProbeFrame(node) if isNew and isFlat(node) and isFlat(self.node) else None
+
     def _onFrame(self, _node: slicer.vtkMRMLVolumeNode, _event: str) -> None:
         self._unsent = True
         if self.active:
@@ -151,3 +159,7 @@ class Follower:
             self._onTrusted(result)
         if self.warning() != warning:  # All else waits for the next tick.
             self._onChanged()
+
+
+def _modified(node: slicer.vtkMRMLVolumeNode | None) -> int:
+    return node.GetImageData().GetMTime() if node and hasVoxels(node) else 0

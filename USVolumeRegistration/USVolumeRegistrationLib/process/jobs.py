@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -52,10 +53,16 @@ class Tracking:
         self.stop()
         self.tracker = usreg.Tracker(**arguments)
 
-    def update(self, volume: usreg.Volume) -> dict[str, Any]:
+    def update(self, volume: usreg.Volume, secondPlane: usreg.Volume | None = None) -> dict[str, Any]:
+        """A biplane view comes as two images, or as one volume of two slices."""
         if not self.tracker:
             raise RuntimeError("tracking has not been started")
-        return {"result": self.tracker.update(volume), "state": self.tracker.state}
+        if len(volume.voxels) == 2:
+            volume, secondPlane = (replace(volume, voxels=plane[None]) for plane in volume.voxels)
+        return {
+            "result": self.tracker.update([volume, secondPlane] if secondPlane else volume),
+            "state": self.tracker.state,
+        }
 
     def stop(self) -> None:
         self.tracker = None

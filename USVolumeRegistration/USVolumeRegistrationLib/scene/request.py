@@ -27,6 +27,7 @@ NODE_ROLES = (
     "plan",
     "ctLandmarks",
     "fixedLandmarks",
+    "secondPlane",
 )
 
 
@@ -63,6 +64,8 @@ class Request:
     ctLandmarks: slicer.vtkMRMLDisplayableNode | None = None
     fixedLandmarks: slicer.vtkMRMLDisplayableNode | None = None
     """Point lists that name the same places, in the same order, on the CT and on the fixed ultrasound."""
+    secondPlane: slicer.vtkMRMLVolumeNode | None = None
+    """For Follow: where the second image of a biplane view arrives."""
 
     def onCt(self) -> list[slicer.vtkMRMLDisplayableNode]:
         """The chosen nodes that were drawn on the CT, and must stay on it."""
