@@ -68,7 +68,7 @@ BROKEN = {
     "probe-moved": volumes(Loop(5, 1, 0.1)),
     "waiting-for-phase": volumes(OffPhase(1.6)),
     "network-disagrees": volumes(OtherMethod(1.6)),
-    "faint-fit": with_odds(4.5, Mirror(1), deformation=0.59),
+    "faint-fit": with_odds(4.5, Mirror(1), deformation=0.59, balance=0.2),
     "mirror-unchecked": with_odds(3),
     "outside-ct": in_ct(overlap=0.4),
     "unlike-ct": in_ct(score=0.15, near_rival=0.05, far_rival=0.05),

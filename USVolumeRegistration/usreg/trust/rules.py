@@ -23,7 +23,7 @@ from usreg.trust.volumes import Heartbeat, Loop, Mirror, OffPhase, OtherMethod, 
 MOST_ERROR = 0.8
 """The largest expected error that is trusted, as a share of the largest error that counts as right."""
 MOST_FAINT_ERROR = 0.7
-"""The same where the odds are modest, since the true error then strays further from the expected one."""
+"""The same where the odds are modest and one direction is weakly held, as under the arcs of reverberation."""
 LEAST_ODDS = 1.0
 CLEAR_ODDS = 5.0
 """Below this the mirror image must be tried too: a heart is symmetric enough to half fit its own."""
@@ -226,7 +226,9 @@ RULES = (
     Rule(
         VolumeFit,
         "faint-fit",
-        lambda fit, evidence: fit.odds > CLEAR_ODDS or fit.widen(0) <= MOST_FAINT_ERROR * evidence.limit_mm,
+        lambda fit, evidence: (
+            fit.odds > CLEAR_ODDS or fit.balance >= 0.25 or fit.widen(0) <= MOST_FAINT_ERROR * evidence.limit_mm
+        ),
         "The anatomy is faint and fits only loosely. Use the same cardiac phase, or a sequence, and a clearer view.",
     ),
     Rule(
