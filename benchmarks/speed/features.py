@@ -28,7 +28,8 @@ class Feature(NamedTuple):
 def _call(name: str, *files: str, **options: str) -> Callable[[str], Job]:
     def prepare(device: str) -> Job:
         inputs = [usreg.read_sequence(file) if ".seq." in file else usreg.read_volume(file) for file in files]
-        more = {"esophagus": _esophagus()} if name == "locate" else {}
+        more: dict[str, Any] = {"same_phase": True} if name in ("locate", "register_slice") else {}
+        more |= {"esophagus": _esophagus()} if name == "locate" else {}
         return partial(getattr(usreg, name), *inputs, device=device, **options, **more)
 
     return prepare

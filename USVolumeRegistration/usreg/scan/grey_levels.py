@@ -83,7 +83,7 @@ def _black_level(sample: np.ndarray, background: float, name: str) -> float:
     if air > 0.01 and (np.abs(sample) < 200).mean() > 0.15 and np.quantile(sample, 0.99) < 3100:
         raise InputError(
             f"{name}: it looks like a CT (Hounsfield units), where ultrasound is expected; to align ultrasound with a "
-            "CT, use usreg locate US CT (usreg.locate in Python, Fuse with CT in Slicer)"
+            "CT, use usreg locate US CT (usreg.locate in Python, Fuse in Slicer)"
         )
     if low < -0.25 * high:  # a signed scale, such as decibels or z-scores, and not just an interpolator's undershoot
         return low
