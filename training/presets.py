@@ -91,6 +91,9 @@ PRESETS = {
             options=_REPEATED | {"filter": "any", "phase": "any", "simulated_patients": 80},
         )
     ),
+    "thesis-fine-tune": Preset(
+        Settings("thesis", 600, 16, 1e-3, seed=1, validations=2, start="shipped", options=_REPEATED)
+    ),
     "slices": Preset(Settings("slices", 10_000, 32, 1e-3, held_out=0.1, options=_SLICES)),
     # The CT benchmark measures on the third chest, so it is left out.
     "slices-small": Preset(

@@ -11,6 +11,7 @@ import usreg
 from benchmarks.pairs import TIERS, limit_mm, make_pair
 from Testing.engine.samples import rigid, rigid_motions
 from usreg.options import METHODS
+from usreg.papers.thesis import weights as thesis_weights
 from usreg.registration import ESTIMATORS
 from usreg.simulation import mean_error_mm
 
@@ -173,9 +174,10 @@ def test_the_local_method_needs_a_start_and_the_default_outgrows_a_bad_one():
     assert pair.error_mm(usreg.register(pair.fixed, pair.moving, initial=rigid()).moving_to_fixed) < 1
 
 
-def test_the_thesis_method_is_judged_by_its_own_error():
-    pair = pair_of("small")
-    result = usreg.register(pair.fixed, pair.moving, method="thesis")
+def test_the_thesis_method_is_judged_by_its_own_error(tmp_path):
+    pair, (network, size) = pair_of("small"), thesis_weights.read(thesis_weights.SHIPPED, "bilateral")
+    (tmp_path / "once").write_bytes(thesis_weights.serialise(network, replace(size, passes=1), "bilateral"))
+    result = usreg.register(pair.fixed, pair.moving, method="thesis", weights=tmp_path / "once")
     error = pair.error_mm(result.moving_to_fixed)
     assert 0.7 * error < result.expected_error_mm < 1.5 * error + 1
     assert error > limit_mm(pair.fixed) / 2

@@ -1,23 +1,17 @@
-"""The shipped thesis weights on real anatomy under synthetic motion. `pytest -s` prints the figures."""
+"""The shipped thesis weights on real anatomy under synthetic motion."""
 
 import numpy as np
 import pytest
 
-import usreg
-from training.thesis.recordings import moved_copy
+from benchmarks.thesis import real
 from usreg.compute.backend import CPU
 from usreg.papers.thesis import ThesisEstimator
-from usreg.scan.inputs import as_ultrasound
-from usreg.simulation import mean_error_mm
 
 
+@pytest.mark.usefixtures("real_data")
 @pytest.mark.parametrize("name", ["aortic-root-4d", "mitral-4d"])
-def test_the_shipped_weights_beat_doing_nothing_on_real_echo(real_data, rng, name):
-    frames, errors = usreg.read_sequence(real_data / f"echo/{name}.nii.gz").frames, []
-    for n in range(12):
-        fixed, moving, truth = moved_copy(as_ultrasound(frames[n % len(frames)], name), rng)
-        found = ThesisEstimator(None, "bilateral", CPU).motion(fixed, moving)
-        errors.append([mean_error_mm(fixed, matrix, truth) for matrix in (np.eye(4), found)])
-    before, after = np.array(errors).T
-    print(f"{name}: {before.mean():.2f} mm before, {after.mean():.2f} after, {(after < before).sum()} of 12 better")
-    assert after.mean() < 0.8 * before.mean()
+def test_the_shipped_weights_halve_the_error_on_real_echo(name):
+    estimator = ThesisEstimator(None, "bilateral", CPU)
+    errors = [[p.error_mm(matrix) for matrix in (np.eye(4), estimator.motion(p.fixed, p.moving))] for p in real(name)]
+    before, after = np.mean(errors, 0)
+    assert after < 0.5 * before
