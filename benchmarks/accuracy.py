@@ -95,7 +95,7 @@ def main() -> None:
     parser.add_argument("--tiers", nargs="+", choices=tiers, default=tiers)
     parser.add_argument("--per-tier", type=int, default=25, help="pairs of each tier from each source")
     parser.add_argument("--size", type=int, default=72, help="voxels on the longest side")
-    parser.add_argument("--seed", type=int, default=2000, help="the first seed; calibration uses negative ones")
+    parser.add_argument("--seed", type=int, default=3000, help="the first seed; calibration uses negative ones")
     args = parser.parse_args()
 
     trials = []

@@ -31,7 +31,7 @@ MORE_SEEDS, MORE_TIERS = range(-42, -12), ("faint", "nudged", "rest", "apart")
 """The tiers in which the verdict is hardest get more pairs."""
 SOURCES = (("simulated", 0), ("simulated", -5000), ("echo", 0), ("brain-seen", 0))
 """With what is added to their seeds. The source `brain` is kept unseen."""
-COVERAGE = 0.92
+COVERAGE = 0.925
 """Aimed above the promised 90%, since other anatomy will differ from this."""
 CLUTTERED = ("haze", "frozen", "faint", "nudged")
 

@@ -30,9 +30,9 @@ ANATOMY = {
     "overlap": -35.47,
 }
 """The log odds that it is anatomy that fits, and not clutter, where the probe seems to be at rest."""
-ERROR = {"one": 1.16, "log scatter": 1.3, "log clarity": -0.68, "changed": 1.01, "doubt": 0.09, "weak_direction": 1.47}
+ERROR = {"one": 1.16, "log scatter": 1.3, "log clarity": -0.7, "changed": 1.07, "doubt": 0.08, "weak_direction": 1.74}
 """The log of the error that noise gives the pose."""
-FURTHER_ERRORS = {"deformation": 1.83, "unseen_deformation": 1.9, "clutter_pull": 2.17}
+FURTHER_ERRORS = {"deformation": 1.78, "unseen_deformation": 2.37, "clutter_pull": 1.94}
 """These join it in a sum of squares. The patches lie where the edges are, so the sector deforms more than they do."""
 FLOORS = {"misfit": 0.05, "scatter": 0.05, "clarity": 0.05, "fitting_patches": 1.0, "breadth": 0.05, "broad_pull": 0.3}
 """Added before a logarithm is taken."""
@@ -66,10 +66,10 @@ class VolumeFit(Fit):
     def terms(self) -> dict[str, float]:
         """The inputs of the fitted models."""
         logs = {f"log {name}": log(max(getattr(self, name), 0) + floor) for name, floor in FLOORS.items()}
-        near_rest = min(max(1 - (NESTED - self.overlap) / 0.15, 0), 1)  # clutter pulls on a pose nearby too
+        near_rest = min(max(1 - (NESTED - self.overlap) / 0.15, 0), 1)  # clutter and devices pull on a pose nearby
         terms = {
             "one": 1.0,
-            "clutter_pull": near_rest * self.broad_pull / (max(self.breadth, 0) + 0.2),
+            "clutter_pull": near_rest * self.broad_pull / (min(max(self.breadth, 0), 1.4) + 0.2),
             "blobs": max(CLEAR_WALLS - self.walls, 0),
             "weak_direction": max(0.3 - self.balance, 0),
             "unseen_deformation": self.deformation * (1 - self.overlap),
