@@ -42,14 +42,14 @@ class UnseenScanner(OtherScanner):
         return 255 * torch.lerp(grey, grey * grey * (3 - 2 * grey), 0.5)
 
 
-def draw_loop(chest: Chest, rng: np.random.Generator, flat: bool) -> list[Pair]:
+def draw_loop(chest: Chest, rng: np.random.Generator, flat: bool, size: int) -> list[Pair]:
     """One beat from any moment. A 2D plane is at any multiplane angle, and the header says nothing of the probe."""
     chest.scanned.look = Look.random(rng, WARP_MM)
     scanner = replace(UnseenScanner.random(rng), rays=(40, 42, 96), artefacts=Artefacts.random(rng))
     pose, vigour = chest.probe(rng, flat, turn_deg=rng.uniform(0, 180) * flat), rng.uniform(0.8, 1.2)
     header = motion(direction(rng) * rng.uniform(0, 180), rng.uniform(-200, 200, 3))
     views = [
-        chest.at(phase, vigour).view(pose, scanner, flat, 256 if flat else 80, int(rng.integers(2**31)))
+        chest.at(phase, vigour).view(pose, scanner, flat, size, int(rng.integers(2**31)))
         for phase in rng.uniform() + np.arange(LOOP_FRAMES) / LOOP_FRAMES
     ]
     return [Pair(view.fixed.moved(header), view.moving, header @ view.moving_to_fixed) for view in views]
@@ -91,7 +91,7 @@ def measure(chests: dict[str, Chest], count: int, seed: int) -> None:
         for number, (name, chest) in enumerate(chests.items()):
             rows, turn = defaultdict(list), to_patient(chest)
             for case in range(max(count // (1 + ("no contrast" in name)), 1)):
-                loop = draw_loop(chest, generator("lifelike ct", seed, flat, name, case), flat)
+                loop = draw_loop(chest, generator("lifelike ct", seed, flat, name, case), flat, 256 if flat else 80)
                 ct = field_of_view(chest, ("whole", "cardiac", "long")[case % 3])
                 truth = Pair(loop[0].fixed, ct, loop[0].moving_to_fixed @ np.linalg.inv(turn))
                 images = [pair.fixed for pair in loop]

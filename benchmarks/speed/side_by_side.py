@@ -14,7 +14,7 @@ import SimpleITK as sitk
 import torch
 
 import usreg
-from benchmarks import ct_locate, ct_slices
+from benchmarks import ct_lifelike, ct_locate, ct_slices
 from benchmarks.ct_chests import chests
 from benchmarks.lifelike import make_lifelike
 from benchmarks.pairs import make_pair
@@ -150,6 +150,11 @@ def ct(args: Namespace) -> None:
         }
         for job_name, job in jobs.items():
             times[job_name].append(seconds(job))
+    for _ in range(8):
+        loop = [pair.fixed for pair in ct_lifelike.draw_loop(chest, rng, flat=False, size=160)]
+        volume = ct_locate.draw_view(chest, rng, False, 224).fixed
+        for given, us in (("224 voxels", volume), ("a lifelike loop of 10 x 160 voxels", loop)):
+            times[f"locate, 3D, no esophagus, {given}"].append(seconds(partial(locate, us, esophagus=None)))
     print(f"\nIn the CT {name}")
     for job_name, values in times.items():
         print(f"  {job_name}: {1000 * np.median(values[1:]):.0f} ms")

@@ -52,3 +52,11 @@ def test_three_pairs_give_the_motion_and_never_a_mirror(seed):
 def test_landmarks_that_give_no_start_are_refused(fixed, moving, message):
     with pytest.raises(InputError, match=message):
         _ = usreg.Landmarks(fixed, moving).moving_to_fixed
+
+
+def test_a_batch_row_can_start_from_its_landmarks(tmp_path):
+    read(tmp_path, "abc", "abc", (0, 1, 2))
+    (tmp_path / "list.csv").write_text(
+        "us,ct,initial,fixed_landmarks,moving_landmarks\na,b,landmarks,a.mrk.json,b.fcsv"
+    )
+    np.testing.assert_allclose(read_pairs(tmp_path / "list.csv")[0].start(), rigid(), atol=1e-6)
