@@ -49,6 +49,8 @@ IMAGE_BARS = Bars(
     beat_bending=0.102, beat_change=0.36, beat_comeback=0.372, wander_mm=6.41, drift_mm=7.63, worst_frame=0.306,
     error_mm=2.76,
 )  # fmt: skip
+UNGUIDED_IMAGE_BARS = IMAGE_BARS._replace(lead=0.075)
+"""All around the heart there are far more planes to fit by chance. In a wrong CT, their lead has reached 0.055."""
 SLICE_BARS = Bars(
     score=0.187, lead=0.0564, firmness=1.25, deformation_gain=0.178, lone_bending=None, lone_firmness=None,
     beat_bending=0.137, beat_change=0.298, beat_comeback=0.192, wander_mm=3.29, drift_mm=4.55, worst_frame=0.172,
