@@ -22,6 +22,8 @@ from usreg.tracking.planes.images import Fan, Plane
 from usreg.tracking.reference import Reference, one_loop
 from usreg.trust.planes import ERROR, ODDS, PlaneFit
 
+SEEDS = {96: (1, 2, 3, 4, 5), 192: (6, 7)}
+"""By the length of the procedure in seconds. In the short ones, not every view is learned in time."""
 RIGHT_MM, WRONG_MM = 2.5, 4.0
 STRANGER_MM = 100.0
 """The error that stands for an image of another heart."""
@@ -72,17 +74,13 @@ def print_models(rows: Sequence[tuple[PlaneFit, float]]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--hearts", type=int, default=8, help="from seed 1")
-    args = parser.parse_args()
-    tours = [tour(seed, 96 if seed <= 5 else 192, 64, 6) for seed in range(1, args.hearts + 1)]
+    argparse.ArgumentParser(description=__doc__).parse_args()
     rows: list[tuple[PlaneFit, float]] = []
-    for procedure in tours:
-        seconds = 96 if procedure.seed <= 5 else 192
-        frames, strangers = (
-            list(one.frames(seconds)) for one in (procedure, tour(procedure.seed + 50, seconds, 64, 6))
-        )
-        rows += fits(procedure.reference(10), frames, strangers, 4)
+    for seconds, seeds in SEEDS.items():
+        tours = [tour(seed, seconds, 64, 6) for seed in seeds]
+        frames = [list(procedure.frames(seconds)) for procedure in tours]
+        for n, procedure in enumerate(tours):
+            rows += fits(procedure.reference(10), frames[n], frames[(n + 1) % len(tours)], 5)
     print_models(rows)
 
 

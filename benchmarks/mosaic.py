@@ -29,9 +29,11 @@ class Sweep(NamedTuple):
         return mean_error_mm(self.recordings[number][0], np.linalg.inv(found), np.linalg.inv(truth))
 
 
-def sweep(seed: int, size: int, frames: int = 1, strength: float = 0.5) -> Sweep:
+def sweep(seed: int, size: int, frames: int, true_sound: bool) -> Sweep:
     """Each view has its own turn about the beam and gain, and a header that is rotated and shifted at random."""
-    rng, scanner = np.random.default_rng([seed, 12]), lifelike_scanner(seed, size, strength)
+    rng, scanner = np.random.default_rng([seed, 12]), lifelike_scanner(seed, size, 0.5)
+    if true_sound:
+        scanner = replace(scanner, artefacts=replace(scanner.artefacts, sound_error=0))
     recordings, poses = [], []
     for number, tilt in enumerate(VIEWS_DEG):
         procedure = Procedure(seed, size, scanner=replace(scanner, gain_db=rng.uniform(-3, 3)))
@@ -63,10 +65,11 @@ def main() -> None:
     parser.add_argument("--hearts", type=int, default=5)
     parser.add_argument("--size", type=int, default=224)
     parser.add_argument("--frames", type=int, default=1, help="more than 1 makes each view a heartbeat")
+    parser.add_argument("--true-sound", action="store_true", help="the speed of sound is not up to 2%% off")
     parser.add_argument("--no-peer", action="store_true")
     args = parser.parse_args()
     for seed in range(args.seed, args.seed + args.hearts):
-        views, rng = sweep(seed, args.size, args.frames), np.random.default_rng(seed)
+        views, rng = sweep(seed, args.size, args.frames, args.true_sound), np.random.default_rng(seed)
         if seed == args.seed:  # both load their code first
             usreg.stitch(views.recordings[:2])
             if not args.no_peer:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -23,8 +24,8 @@ AT_REST = 4.0
 RIGID = 0.15
 """Deformation, in working voxels, that noise alone can give."""
 FEWEST_FRAMES = 6
-STEADY = 1.0
-"""While the first heartbeat is learned, the probe may move so many times the limit in a beat."""
+STEADY, STILL = 1.0, 0.5
+"""While the first heartbeat is learned, the probe may move so many times the limit in a beat, or in a single one."""
 
 
 class Kept(NamedTuple):
@@ -84,13 +85,15 @@ class FirstBeat:
     """Learns the heartbeat against one volume.
 
     Only a frame at that volume's phase shows the probe's pose; in the others the heart has swung by itself. Those
-    frames are the least deformed of each beat. If the probe has hardly moved over three of them, every frame in
-    between is given a pose by interpolation. That is one whole beat at least, since a beat may pass a shape twice.
+    frames are the least deformed of each beat, and serve as anchors. If the probe has hardly moved between them, every
+    frame in between is given a pose by interpolation. A beat may pass a shape twice, so it can take three anchors.
     """
 
     def __init__(self, reference: Reference) -> None:
         self._reference = reference
         self._run: deque[Kept] = deque(maxlen=3 * ONE_BEAT)
+        self._tried: Kept | None = None
+        """The last anchor of the last attempt."""
 
     def expects(self, found: Estimate) -> bool:
         """The same heart, deformed, soon after a close fit: a search would find nothing better."""
@@ -109,20 +112,33 @@ class FirstBeat:
         anchors = _valleys(deformations)[-3:]
         if len(run) >= ONE_BEAT and max(deformations[-ONE_BEAT:]) < RIGID:  # nothing beats, so any frames will do
             anchors = [len(run) - 1 - n * FEWEST_FRAMES // 2 for n in (2, 1, 0)]
-        if len(anchors) < 3 or anchors[2] - anchors[0] < FEWEST_FRAMES:
+        poses, limit_mm = np.array([run[n].found.moving_to_fixed for n in anchors]), found.evidence.limit_mm
+        drift = max((scan.gap_mm(*pair) for pair in pairwise(poses)), default=np.inf)
+        is_enough = len(anchors) == 3 or (drift < STILL * limit_mm and _swings_one_way(run, *anchors))
+        if not is_enough or anchors[-1] - anchors[0] < FEWEST_FRAMES or run[anchors[-1]] is self._tried:
             return None
-        for _ in range(anchors[1] - 1):  # if these three fail, the next attempt has a new one
-            self._run.popleft()
-        first, second, third = poses = np.array([run[n].found.moving_to_fixed for n in anchors])
-        drift = max(scan.gap_mm(first, second), scan.gap_mm(second, third))
-        if drift > STEADY * found.evidence.limit_mm or not all(run[n].found.verdict.trusted for n in anchors):
+        self._tried = run[anchors[-1]]
+        if drift > STEADY * limit_mm or not all(run[n].found.verdict.trusted for n in anchors):
             return None
-        numbers = [anchors[0] + n for n in spread_evenly(anchors[2] - anchors[0], BLENDED_UP_TO)]
+        numbers = [anchors[0] + n for n in spread_evenly(anchors[-1] - anchors[0], BLENDED_UP_TO)]
         scans = [replace(run[n].at(_between(poses, anchors, n)), mask=self._reference.scans[0].mask) for n in numbers]
         # A path bends between two anchors about an eighth as far as it does over three, but a breath is not so even.
-        bend = scan.gap_mm(first + third, 2 * second) / 4
+        bend = scan.gap_mm(poses[0] + poses[2], 2 * poses[1]) / 4 if len(poses) == 3 else drift / 4
         view = View(Reference(scans, self._reference.estimator), range(len(scans)), float(np.hypot(bend, drift / 5)))
         return view, run[anchors[1]].found
+
+
+def _swings_one_way(run: Sequence[Kept], first: int, second: int) -> bool:
+    """If the heart leaves the second anchor as it left the first, a whole beat lies between the two."""
+    start, between, after = (
+        run[first],
+        max(run[first:second], key=lambda kept: kept.found.fit.deformation),
+        max(run[second:], key=lambda kept: kept.found.fit.deformation),
+    )
+    one, other = (
+        (kept.found.moving_to_fixed - start.found.moving_to_fixed) @ start.scan.centre for kept in (between, after)
+    )
+    return bool(one @ other > 0.7 * np.linalg.norm(one) * np.linalg.norm(other))
 
 
 def shows_the_heart(found: Estimate) -> bool:

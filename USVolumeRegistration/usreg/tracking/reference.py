@@ -106,6 +106,7 @@ class Reference:
     ) -> None:
         self.scans, self.estimator, middle = scans, estimator, scans[len(scans) // 2]
         self.cubic_mm, self.whole_cubic_mm = middle.sector.cubic_mm, whole_cubic_mm or middle.sector.cubic_mm
+        self.is_part = whole_cubic_mm > 0
         self.layout = working_grid.plan([middle.volume], [middle.sector])
         self.to_world = middle.to_world(self.layout)
 

@@ -18,11 +18,13 @@ from usreg.trust.rules import CLEAR_ODDS
 from usreg.trust.volumes import Mapped, Mirror
 
 LEAST_SHARED = 0.2
+"""Views that share less are not registered to each other."""
 MOST_LINKS = 5
 LINK_FRAMES = 5
 SOUND = 0.01
 """Scanners take sound to be 1 to 2% slower or faster than it is. That misjudges the way from one view to another."""
 ZOOMED = 0.8
+"""A sector is zoomed against a view if it has less than this share of its volume."""
 USUAL_ERROR = 0.25
 """Of a frame that lies wholly inside a view, as a share of the limit."""
 
@@ -97,7 +99,7 @@ class ViewMap:
         """
         mirror = basis.mirror or [Mirror(basis.fit.odds - CLEAR_ODDS)]
         shared, links, estimates = self._outlines.hold(guess @ view.outline.points), [], []
-        shared[[other.reference.cubic_mm < other.reference.whole_cubic_mm for other in self.views]] = False  # no news
+        shared[[other.reference.is_part for other in self.views]] = False  # it would only repeat its whole view's link
         for number in sorted({*(-shared.sum(1)).argsort(kind="stable")[:MOST_LINKS].tolist(), *known}):
             overlap = view.outline.points[:, shared[number]]
             smaller = min(self.views[number].reference.cubic_mm / view.reference.cubic_mm, 1)

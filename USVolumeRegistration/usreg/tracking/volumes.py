@@ -19,7 +19,7 @@ from usreg.trust.volumes import Mirror, OffPhase
 from usreg.volume import Volume
 
 MOST_VIEWS = 24
-"""Then a new view replaces the one that was used longest ago."""
+"""Then a new view replaces the one that was used longest ago, or first a zoomed part, which can be cut again."""
 SEARCHED_VIEWS = 6
 """By one frame. The others have their turn in the frames that follow."""
 NEW_BELOW = 0.72
@@ -149,7 +149,8 @@ class VolumeFollower:
     def _make_room(self) -> None:
         self._by_use.append(self.map.views[-1])
         if len(self.map.views) > MOST_VIEWS:
-            self._drop(next(view for view in self._by_use if view is not self.map.views[0]))
+            old = [view for view in self._by_use[:-1] if view is not self.map.views[0]]
+            self._drop(max(old, key=lambda view: view.reference.is_part))
 
     def _drop(self, view: View) -> None:
         self._by_use.remove(view)

@@ -9,13 +9,13 @@ from math import exp, hypot, log
 
 from usreg.trust.evidence import Fit
 
-ODDS = {"one": -14.61, "detail": 17.04, "log scatter": -3.17}
+ODDS = {"one": -9.73, "detail": 14.98, "log scatter": -0.67}
 """The log odds that the pose is the right one."""
-ERROR = {"one": 4.23, "detail": -3.35, "log scatter": 0.6, "log slack": 0.19, "log last_step": 0.14}
+ERROR = {"one": 2.94, "detail": -1.96, "log scatter": 0.64, "log last_step": 0.19}
 """The log of the error in spacings, for nine right poses in ten."""
 JUMP = 0.5
 """A pose far from the last one may belong to a wrong phase, until the next frame bears it out."""
-FLOORS = {"scatter": 0.01, "slack": 0.01, "last_step": 0.1}
+FLOORS = {"scatter": 0.01, "last_step": 0.1}
 """Added before a logarithm is taken."""
 
 
@@ -27,7 +27,6 @@ class PlaneFit(Fit):
     weakest_plane: float
     detail: float
     scatter: float
-    slack: float
     last_step: float
     jump: float
 

@@ -101,8 +101,7 @@ def fit(planes: Sequence[Plane], frames: Frames, start: PlanePose, most_steps: i
         "weakest_plane": min(part.similarity for part in parts),
         "detail": float(patches.support @ patches.detail / max(patches.support.sum(), 1)),
         "spacing_mm": (spacing_mm := float(np.linalg.norm(planes[0].fan.steps[:, 0]))),
-        "scatter": rms_travel(pulls[:, :6].T @ pulls[:, :6], tissue) / spacing_mm,
-        "slack": rms_travel(inverse[:6, :6], tissue) / spacing_mm,
+        "scatter": max(rms_travel(part[:6, :6], tissue) for part in (pulls.T @ pulls, inverse)) / spacing_mm,
         "last_step": last_step / spacing_mm,
         "jump": float(np.linalg.norm((unturned(pose.probe, start.probe) - start.probe) @ tissue, axis=0).mean())
         / spacing_mm,
