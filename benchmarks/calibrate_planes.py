@@ -20,7 +20,7 @@ from usreg.tracking.planes.fit import PlanePose, best_angles, fit, turned
 from usreg.tracking.planes.follower import FOLLOWING_STEPS, SEARCHING_STEPS
 from usreg.tracking.planes.images import Fan, Plane
 from usreg.tracking.reference import Reference, one_loop
-from usreg.trust.planes import ERROR, ODDS, PlaneFit
+from usreg.trust.planes import ERROR, LEAST_OVERLAP, ODDS, PlaneFit
 
 SEEDS = {96: (1, 2, 3, 4, 5), 192: (6, 7)}
 """By the length of the procedure in seconds. In the short ones, not every view is learned in time."""
@@ -59,6 +59,7 @@ def fits(
 
 
 def print_models(rows: Sequence[tuple[PlaneFit, float]]) -> None:
+    rows = [row for row in rows if row[0].overlap >= LEAST_OVERLAP]
     errors = np.array([error for _, error in rows])
     odds, error = (
         np.array([[found.terms[name] for name in names][1:] for found, _ in rows]) for names in (ODDS, ERROR)

@@ -9,10 +9,11 @@ from math import exp, hypot, log
 
 from usreg.trust.evidence import Fit
 
-ODDS = {"one": -9.73, "detail": 14.98, "log scatter": -0.67}
+ODDS = {"one": -18.86, "detail": 16.08, "log scatter": -6.07}
 """The log odds that the pose is the right one."""
-ERROR = {"one": 2.94, "detail": -1.96, "log scatter": 0.64, "log last_step": 0.19}
+ERROR = {"one": 1.87, "detail": -1.09, "log scatter": 0.47, "log last_step": 0.19}
 """The log of the error in spacings, for nine right poses in ten."""
+LEAST_OVERLAP = 0.3
 JUMP = 0.5
 """A pose far from the last one may belong to a wrong phase, until the next frame bears it out."""
 FLOORS = {"scatter": 0.01, "last_step": 0.1}

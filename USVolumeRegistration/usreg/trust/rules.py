@@ -17,7 +17,7 @@ from usreg.trust.ct import (
     fit_of,
 )
 from usreg.trust.evidence import Evidence, Finding, Unusable
-from usreg.trust.planes import PlaneFit
+from usreg.trust.planes import LEAST_OVERLAP, PlaneFit
 from usreg.trust.volumes import Heartbeat, Loop, Mirror, OffPhase, OtherMethod, Rivals, VolumeFit, Votes
 
 MOST_ERROR = 0.8
@@ -111,7 +111,7 @@ RULES = (
     Rule(
         PlaneFit,
         "plane-not-found",
-        lambda fit, _: fit.odds >= LEAST_ODDS and fit.overlap >= 0.3 and fit.weakest_plane >= 0.5,
+        lambda fit, _: fit.odds >= LEAST_ODDS and fit.overlap >= LEAST_OVERLAP and fit.weakest_plane >= 0.5,
         "The 2D image fits nowhere near the probe's last pose, or shows too little. Turn the plane, or go back to 3D "
         "for a few beats.",
     ),
