@@ -68,7 +68,7 @@ def print_models(rows: Sequence[tuple[PlaneFit, float]]) -> None:
     logistic = LogisticRegression(C=30, max_iter=2000).fit(odds[clear], errors[clear] < RIGHT_MM)
     likely = (logistic.decision_function(odds) > 0) & (errors < STRANGER_MM)
     in_steps = errors / [found.spacing_mm for found, _ in rows]
-    quantile = QuantileRegressor(quantile=0.9, alpha=0).fit(error[likely], np.log(in_steps[likely]))
+    quantile = QuantileRegressor(quantile=0.93, alpha=0).fit(error[likely], np.log(in_steps[likely]))
     for label, names, model in (("ODDS", ODDS, logistic), ("ERROR", ERROR, quantile)):
         values = np.r_[model.intercept_, np.ravel(model.coef_)].round(2).tolist()
         print(label, "=", dict(zip(names, values, strict=True)))

@@ -11,8 +11,8 @@ from usreg.trust.evidence import Fit
 
 ODDS = {"one": -18.86, "detail": 16.08, "log scatter": -6.07}
 """The log odds that the pose is the right one."""
-ERROR = {"one": 1.87, "detail": -1.09, "log scatter": 0.47, "log last_step": 0.19}
-"""The log of the error in spacings, for nine right poses in ten."""
+ERROR = {"one": 1.97, "detail": -1.07, "log scatter": 0.47, "log last_step": 0.21}
+"""The log of the error in spacings, for 93 likely poses in 100. At 90, a wrong one was trusted."""
 LEAST_OVERLAP = 0.3
 JUMP = 0.5
 """A pose far from the last one may belong to a wrong phase, until the next frame bears it out."""
