@@ -36,6 +36,8 @@ class View:
     """For each of its frames, the frame of the map's first heartbeat that is at the same phase."""
     own_error_mm: float = 0.0
     """How far its frames may lie from where they belong within it."""
+    failing: float = 0.0
+    """The share of recent frames that it should have held, and that only another view did."""
 
     @cached_property
     def outline(self) -> Outline:

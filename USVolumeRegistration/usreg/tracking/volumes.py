@@ -24,6 +24,8 @@ SEARCHED_VIEWS = 6
 """By one frame. The others have their turn in the frames that follow."""
 NEW_BELOW = 0.72
 """The probe is in a new view if no view shows this share of its sector."""
+STALE, FAILING_FRAMES = 0.4, 12
+"""A view that fails this share of recent frames which another view holds, as when a catheter has moved, is dropped."""
 HOLDS_A_ZOOM = 0.85
 MOST_VIEW_ERROR = 0.6
 """A view that is less certain than this share of the limit would leave its frames no room for their own error."""
@@ -80,6 +82,8 @@ class VolumeFollower:
             self._mirror = (geometry, found.mirror) if found.mirror else self._mirror
         if self._first_beat is not None:
             return scan, self._against_one_volume(self._first_beat, scan, found), outline
+        for stale in [view for view in self.map.views[1:] if view.failing > STALE and not view.reference.is_part]:
+            self._drop(stale)
         self.learning = is_new and found.verdict.trusted
         if self.learning and (view := self._new_view.offer(scan, found)):
             self._add(view, found)
@@ -92,10 +96,12 @@ class VolumeFollower:
         """Refine the guess in the best view and, if that is not trusted, in the next best."""
         first, *others = self.map.ranked(shares)
         tried = {}
-        for number in [first, *(number for number in others[:1] if shares[number] > 2 * LEAST_SHARED)]:
+        for number in [first, *(number for number in others[:1] if shares[number] > LEAST_SHARED)]:
             near = self.map.views[number].reference.follow(scan, self.map.to_view(number, guess))
             tried[number] = self._path.settle(self.map.through(number, near.adding(*mirror)))
             if tried[number].verdict.trusted:
+                view = self.map.views[first]
+                view.failing += ((number != first) - view.failing) / FAILING_FRAMES
                 return number, tried[number]
         return next((item for item in tried.items() if self._is_near(item[1])), (first, tried[first]))
 
