@@ -9,10 +9,10 @@ def count(*modules):
     return sum(parameter.numel() for module in modules for parameter in module.parameters())
 
 
-def gradients(checkpointing=False, mixed=False):
+def gradients(checkpointing=False, mixed=False, dtype=torch.float32):
     """Also the number of values that were kept for the backward pass."""
     torch.manual_seed(0)
-    network, kept = AffineNetwork(16, checkpointing), {}
+    network, kept = AffineNetwork(16, checkpointing).to(dtype), {}
     torch.nn.init.normal_(network.affine.weight, std=0.1)
 
     def keep(tensor):
@@ -20,7 +20,7 @@ def gradients(checkpointing=False, mixed=False):
         return tensor
 
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda x: x), torch.autocast("cpu", enabled=mixed):
-        loss = network(*torch.rand(2, 8, 1, 16, 16, 16)).square().sum()
+        loss = network(*torch.rand(2, 8, 1, 16, 16, 16, dtype=dtype)).square().sum()
     loss.backward()
     return [parameter.grad for parameter in network.encoder.parameters()], sum(kept.values())
 
@@ -38,10 +38,11 @@ def test_an_untrained_network_answers_with_the_identity():
     assert torch.equal(affines, torch.eye(3, 4).expand(3, 3, 4))
 
 
-def test_checkpointing_keeps_less_and_gives_the_same_gradients():
-    (plain, kept_plain), (checkpointed, kept) = gradients(), gradients(checkpointing=True)
-    for one, other in zip(checkpointed, plain, strict=True):  # sums in another order; the next test is exact
-        assert (one - other).norm() <= 1e-3 * other.norm() + 1e-4
+def test_checkpointing_keeps_less_and_gives_the_same_gradients(monkeypatch):
+    """In float64 throughout, since the two add in different orders."""
+    monkeypatch.setattr(torch.Tensor, "float", torch.Tensor.double)
+    (plain, kept_plain), (checkpointed, kept) = (gradients(on, dtype=torch.float64) for on in (False, True))
+    torch.testing.assert_close(checkpointed, plain)
     assert kept < 0.8 * kept_plain
 
 
