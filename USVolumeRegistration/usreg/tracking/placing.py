@@ -12,6 +12,8 @@ from usreg.trust.volumes import Heartbeat, Loop, Mapped
 
 THOROUGH_SEARCHES = 3
 """For each recording, before it is left out."""
+SHARED_ERRORS = 1.5
+"""The joint solution takes links to be independent, but those of one view share its artefacts."""
 OFF_PACE = 0.5
 """How much better, over the range of its scores, a frame must fit to be chosen half a beat from where it is due."""
 
@@ -39,7 +41,9 @@ class Placer:
         for view, (number, placement) in enumerate(self._placements.items()):
             if placement is not None:  # its link's error is a part of the view's, and is not counted again
                 evidence = replace(placement.best.evidence, limit_mm=self._map.limit_mm)
-                evidence = evidence.adding(Mapped(self._map.error_mm(view), 0), *self._steadiness(number))
+                evidence = evidence.adding(
+                    Mapped(SHARED_ERRORS * self._map.error_mm(view), 0), *self._steadiness(number)
+                )
                 found[number] = Estimate(self._map.poses.to_reference[view], evidence)
         return [found[number] for number in range(len(self._recordings))]
 
