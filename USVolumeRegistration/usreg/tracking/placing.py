@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import hypot
 
 import numpy as np
 
@@ -12,8 +13,8 @@ from usreg.trust.volumes import Heartbeat, Loop, Mapped
 
 THOROUGH_SEARCHES = 3
 """For each recording, before it is left out."""
-SHARED_ERRORS = 1.5
-"""The joint solution takes links to be independent, but those of one view share its artefacts."""
+SHARED_ERROR = 0.2
+"""A share of the limit. All links of one view share its artefacts, so their number does not lessen this error."""
 OFF_PACE = 0.5
 """How much better, over the range of its scores, a frame must fit to be chosen half a beat from where it is due."""
 
@@ -41,9 +42,8 @@ class Placer:
         for view, (number, placement) in enumerate(self._placements.items()):
             if placement is not None:  # its link's error is a part of the view's, and is not counted again
                 evidence = replace(placement.best.evidence, limit_mm=self._map.limit_mm)
-                evidence = evidence.adding(
-                    Mapped(SHARED_ERRORS * self._map.error_mm(view), 0), *self._steadiness(number)
-                )
+                error_mm = hypot(self._map.error_mm(view), SHARED_ERROR * self._map.limit_mm)
+                evidence = evidence.adding(Mapped(error_mm, 0), *self._steadiness(number))
                 found[number] = Estimate(self._map.poses.to_reference[view], evidence)
         return [found[number] for number in range(len(self._recordings))]
 
