@@ -66,8 +66,8 @@ def pose_scores(rays: Rays, materials: Grid, typical: Tensor, reach: Reach) -> T
     lengths = rays.inside.sum(-1).flatten()
     used = lengths >= SHORTEST_RAY * lengths.max()
     grey, inside, own = (part.flatten(0, 1)[used] for part in (rays.grey, rays.inside, rays.directions))
-    if len(rays.grey) > 1:  # what most of a volume's rays show at one depth is reverberation
-        grey = (grey - grey.median(0).values) * inside
+    if len(rays.grey) > 1:  # what nine in ten of a volume's rays show at one depth is reverberation
+        grey = (grey - grey.kthvalue(len(grey) // 10 + 1, 0).values) * inside
     depths, dtype = rays.depths, fast_dtype(used.device)
     trend = to_floats(gaussian_rows(np.arange(len(depths)), len(depths), TREND_MM / rays.step_mm), used.device)
     seen = unit_length((grey - grey @ trend / (inside @ trend + 1e-6)) * inside).to(dtype)

@@ -124,7 +124,7 @@ RULES = (
     Rule(
         VolumeFit,
         "unsettled",
-        lambda fit, _: fit.disagreement <= 1.1,
+        lambda fit, _: fit.disagreement <= (1.1 if fit.overlap > 0.5 else 1.6),  # it grows beyond a small overlap
         "The fit changes with the volume that it starts from. Use the same cardiac phase, or a sequence.",
     ),
     Rule(
