@@ -19,6 +19,8 @@ BEHIND_MM = ((-25.0, -100.0, -60.0), (50.0, -20.0, 65.0))
 """Two corners of the box that holds the esophagus, in RAS from the middle of the heart."""
 SEEN_MM = 145.0
 """How far from the middle of the heart the CT is read."""
+RINGING_SHARE = 0.9
+"""Half of so few rays can meet one wall at one depth, and that wall tells how far from the heart the probe is."""
 MOST_AIR, MOST_CONTRAST = 0.6, 0.95
 """Shares of a place's surroundings. With more it is inside a lung, or inside a chamber or a bone."""
 
@@ -37,7 +39,8 @@ def promising(scene: Scene, hearts: np.ndarray, typical: Tensor) -> list[Reach]:
         if not rough:
             continue
         places = torch.cat([part.apexes for part in rough])
-        scores = search.nan_last(torch.cat([search.pose_scores(rays, coarse, typical, part).amax(0) for part in rough]))
+        best = [search.pose_scores(rays, coarse, typical, part, RINGING_SHARE).amax(0) for part in rough]
+        scores = search.nan_last(torch.cat(best))
         low, high = heart + to_floats(np.array(BEHIND_MM), heart.device)
         behind = ((places >= low) & (places <= high)).all(1)
         count = plan.places // (2 if number == 0 else 4)

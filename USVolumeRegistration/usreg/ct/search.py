@@ -4,6 +4,8 @@ A pose lays each ultrasound ray along some ray of the CT. So every ultrasound ra
 rays in every direction from every apex, and a pose's score is then a sum of table entries.
 """
 
+from math import ceil
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -61,13 +63,16 @@ def nan_last(scores: Tensor) -> Tensor:
     return scores.nan_to_num(-torch.inf, neginf=-torch.inf)
 
 
-def pose_scores(rays: Rays, materials: Grid, typical: Tensor, reach: Reach) -> Tensor:
-    """(rotations, apexes): the sum, over the ultrasound's rays, of the reward for each one's correlation."""
+def pose_scores(rays: Rays, materials: Grid, typical: Tensor, reach: Reach, ringing_share: float = 0.5) -> Tensor:
+    """(rotations, apexes): the sum, over the ultrasound's rays, of the reward for each one's correlation.
+
+    What `ringing_share` of a volume's rays show at one depth is taken for reverberation, and left out.
+    """
     lengths = rays.inside.sum(-1).flatten()
     used = lengths >= SHORTEST_RAY * lengths.max()
     grey, inside, own = (part.flatten(0, 1)[used] for part in (rays.grey, rays.inside, rays.directions))
-    if len(rays.grey) > 1:  # what nine in ten of a volume's rays show at one depth is reverberation
-        grey = (grey - grey.kthvalue(len(grey) // 10 + 1, 0).values) * inside
+    if len(rays.grey) > 1:
+        grey = (grey - grey.kthvalue(max(ceil((1 - ringing_share) * len(grey)), 1), 0).values) * inside
     depths, dtype = rays.depths, fast_dtype(used.device)
     trend = to_floats(gaussian_rows(np.arange(len(depths)), len(depths), TREND_MM / rays.step_mm), used.device)
     seen = unit_length((grey - grey @ trend / (inside @ trend + 1e-6)) * inside).to(dtype)
