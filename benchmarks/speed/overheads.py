@@ -55,7 +55,7 @@ def batch(args: Namespace) -> None:
         with TemporaryDirectory() as scratch:
             rows, rounds = write_batch(Path(scratch), pair, extension), []
             for number in range(7):
-                run = partial(run_batch, Path(scratch, "pairs.csv"), Path(scratch, str(number)), "", options)
+                run = partial(run_batch, Path(scratch, "pairs.csv"), Path(scratch, str(number)), "", options, False)
                 rounds.append([1000 * seconds(job) / BATCH for job in (partial(read, rows), compute, run)])
         reading, computing, both = map(median, zip(*rounds, strict=True))
         share = both / max(reading, computing)
