@@ -27,6 +27,8 @@ NETWORKS = {
 
 _BRAINS = tuple(f"brain-us/resect-{n:02}.nii.gz" for n in range(1, 7))
 _CHESTS = tuple(f"lidc-idri-{n:04}.nii.gz" for n in range(1, 4))
+_PUBLIC = (*_BRAINS, *(f"ct/{name}" for name in _CHESTS))
+_DESCRIPTOR = LATER_OPTIONS["descriptor"] | {"scenes": 1000, "simulated_share": 0.75, "ct_files": list(_CHESTS)}
 _THESIS = LATER_OPTIONS["thesis"] | {
     "side": 128,
     "fitted": False,
@@ -57,7 +59,7 @@ PRESETS = {
             batch=8,
             learning_rate=1e-4,
             start="shipped",
-            options={"scenes": 400, "simulated_share": 0.5, "ct_files": []},
+            options=LATER_OPTIONS["descriptor"] | {"scenes": 400, "simulated_share": 0.5, "ct_files": []},
         )
     ),
     "descriptor": Preset(
@@ -67,9 +69,14 @@ PRESETS = {
             batch=3,
             learning_rate=3e-3,
             held_out=0.0,
-            options={"scenes": 1000, "simulated_share": 0.75, "ct_files": list(_CHESTS)},
+            options=_DESCRIPTOR,
         ),
-        files=(*_BRAINS, *(f"ct/{name}" for name in _CHESTS)),
+        files=_PUBLIC,
+    ),
+    # Adds the small network to the weights that --start names.
+    "quick": Preset(
+        Settings("descriptor", 6000, 8, 4e-3, held_out=0.0, start="shipped", options=_DESCRIPTOR | {"quick": True}),
+        files=_PUBLIC,
     ),
     # 60 epochs of the thesis's 875 pairs of patches.
     "thesis": Preset(Settings("thesis", 3300, 16, 1e-3, mixed_precision=False, options=_THESIS)),

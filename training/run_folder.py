@@ -12,6 +12,7 @@ from .storage import load, save, write_bytes
 WEIGHTS = "weights.safetensors"
 SPLIT = "split.json"
 LATER_OPTIONS: dict[str, dict[str, Any]] = {
+    "descriptor": {"quick": False},
     "thesis": {"passes": 1, "muon": False},
     "slices": {"passes": 1, "stages": 4, "fresh": False},
 }

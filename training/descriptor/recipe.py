@@ -9,6 +9,7 @@ from usreg.align import weights
 from usreg.align.network import DescriptorNetwork
 from usreg.compute.backend import CPU, to_floats
 from usreg.compute.grids import blur
+from usreg.errors import InputError
 from usreg.scan import working_grid
 from usreg.scan.inputs import spread_evenly
 from usreg.scan.sector import survey
@@ -23,6 +24,8 @@ SECTOR_VOXELS = 90_000
 FRAMES = 6
 """Taken from a sequence, evenly spread."""
 HELD_OUT_SCENES = 64
+QUICK_SIZES = 16, 32, 3
+"""A quarter of the large network's arithmetic."""
 
 
 def preprocessing(settings: Settings) -> Preprocessing:
@@ -40,14 +43,22 @@ def preprocessing(settings: Settings) -> Preprocessing:
 
 def make_task(settings: Settings, training: list[Patient], held_out: list[Patient], device: torch.device) -> Task:
     """Without held-out patients, validation is on simulated scenes."""
-    if settings.start:
-        network = weights.read_descriptor(weights.SHIPPED if settings.start == "shipped" else Path(settings.start))
-    else:
-        network = DescriptorNetwork(batch_norm=True)
+    network, large = _networks(settings)
     count = min(settings.options["scenes"], settings.steps * settings.batch)
     scenes = make_scenes(count, _sources(training), settings.options["simulated_share"], 2 * settings.seed, device)
     unseen = make_scenes(min(count, HELD_OUT_SCENES), _sources(held_out), 0.0, 2 * settings.seed + 1, device)
-    return DescriptorTask(network, scenes, unseen, settings)
+    return DescriptorTask(network, scenes, unseen, settings, large)
+
+
+def _networks(settings: Settings) -> tuple[DescriptorNetwork, DescriptorNetwork | None]:
+    """The one to train and, if that is a quick network, the large one that will carry it."""
+    if not settings.start:
+        if settings.options["quick"]:
+            raise InputError("a quick network is added to trained weights; name them with --start")
+        return DescriptorNetwork(batch_norm=True), None
+    network = weights.read_descriptor(weights.SHIPPED if settings.start == "shipped" else Path(settings.start))
+    network.quick = None  # it would hide what the large network learns
+    return (DescriptorNetwork(*QUICK_SIZES, batch_norm=True), network) if settings.options["quick"] else (network, None)
 
 
 def _sources(patients: list[Patient]) -> list[Source]:

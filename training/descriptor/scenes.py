@@ -35,6 +35,12 @@ class Scenes(NamedTuple):
     spacing_mm: Tensor
     has_sector: Tensor
 
+    def smooth(self, sigma: float) -> None:
+        """In place, for views with wider voxels."""
+        for looks in self.grey:
+            seen = blur(looks.isfinite().float(), sigma)
+            looks.copy_((blur(looks.nan_to_num(0).float(), sigma) / seen).where(looks.isfinite(), torch.nan))
+
 
 def make_scenes(
     count: int, sources: Sequence[Source], simulated_share: float, seed: int, device: torch.device

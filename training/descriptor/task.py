@@ -20,22 +20,34 @@ from usreg.compute.grids import lattice, pick, sample
 from ..optimiser import Muon, warm_then_linear
 from ..trainer import Settings, Task
 from .scenes import Scenes
-from .views import draw_views
+from .views import COARSE, draw_views
 
 QUERIES = 160
-KEYS = 3072
-"""Cells to choose among: all of nearly every sector."""
+KEYS = 3072 / 18**3
+"""The share of a view's cells to choose among: all of nearly every sector."""
 VALIDATION_PAIRS = 96
 
 
 class DescriptorTask(Task):
+    """Given a `large` network, this one is trained on coarse views, and is saved as that one's quick network."""
+
     network: DescriptorNetwork
 
-    def __init__(self, network: DescriptorNetwork, scenes: Scenes, held_out: Scenes, settings: Settings) -> None:
+    def __init__(
+        self,
+        network: DescriptorNetwork,
+        scenes: Scenes,
+        held_out: Scenes,
+        settings: Settings,
+        large: DescriptorNetwork | None = None,
+    ) -> None:
         self.network = network.to(scenes.grey.device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
-        self.scenes, self.settings = scenes, settings
+        self.scenes, self.settings, self.large, self.coarse = scenes, settings, large, COARSE if large else 1.0
+        if large:
+            scenes.smooth(COARSE / 2)
+            held_out.smooth(COARSE / 2)
         torch.manual_seed(settings.seed)
-        self.held_out = [draw_views(held_out, 1) for _ in range(VALIDATION_PAIRS)]
+        self.held_out = [draw_views(held_out, 1, self.coarse) for _ in range(VALIDATION_PAIRS)]
 
     def optimiser(self) -> tuple[torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler]:
         optimiser = Muon(self.network.parameters(), self.settings.learning_rate, weight_decay=0.03)
@@ -44,7 +56,7 @@ class DescriptorTask(Task):
     def loss(self, network: nn.Module, step: int) -> Tensor:
         pairs = self.settings.batch
         with torch.no_grad():
-            views = draw_views(self.scenes, pairs)
+            views = draw_views(self.scenes, pairs, self.coarse)
             sigma = random.choice((0, 0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.8))
             channels = network_input(views.grey, views.inside, "bilateral" if sigma else "none", sigma)
             inside = cells_inside(views.inside)
@@ -60,7 +72,7 @@ class DescriptorTask(Task):
         descriptors, salience = network(channels)
         own = pick(descriptors, asked) / TEMPERATURE
         others = (descriptors * inside.flatten(1)[..., None]).roll(pairs, 0)
-        keys = pick(others, other_inside.flatten(1).float().topk(KEYS, sorted=False).indices)
+        keys = pick(others, other_inside.flatten(1).float().topk(round(KEYS * cells.shape[1]), sorted=False).indices)
         precision = fast_dtype(own.device) if self.settings.mixed_precision else own.dtype
         # Likeness over temperature is at most 17, so its exponential cannot overflow.
         logits = (own.to(precision) @ keys.to(precision).mT).float()
@@ -93,7 +105,10 @@ class DescriptorTask(Task):
         for layer in network.modules():
             if isinstance(layer, Layer) and isinstance(layer.norm, nn.BatchNorm3d):
                 layer.conv, layer.norm = fuse_conv_bn_eval(layer.conv, layer.norm), nn.Identity()
-        return serialise(network)
+        if self.large is None:
+            return serialise(network)
+        self.large.quick = network
+        return serialise(self.large)
 
 
 def _corners(points: Tensor, side: int) -> tuple[Tensor, Tensor]:

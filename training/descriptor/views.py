@@ -1,5 +1,6 @@
 """Pairs of views of a scene, each with its own pose, sector, gain, noise, clutter and artefacts."""
 
+from math import ceil
 from typing import NamedTuple
 
 import torch
@@ -13,6 +14,8 @@ from usreg.scan.working_grid import RMS_GREY
 from .scenes import Scenes
 
 SIDE = 36
+COARSE = 2.0
+"""The small network's voxels are this many times as wide, so that a sector has as few as in the quick attempt."""
 
 
 class Views(NamedTuple):
@@ -26,8 +29,9 @@ class Views(NamedTuple):
     """(2B,) of a working voxel."""
 
 
-def draw_views(scenes: Scenes, pairs: int) -> Views:
-    device, count = scenes.grey.device, 2 * pairs
+def draw_views(scenes: Scenes, pairs: int, coarse: float = 1.0) -> Views:
+    """With voxels `coarse` times as wide, in which noise and grain partly average out."""
+    device, count, side = scenes.grey.device, 2 * pairs, 4 * ceil(SIDE / coarse / 4)
 
     def uniform(low: float, high: float, *shape: int) -> Tensor:
         return torch.empty(count, *shape or (1,), device=device).uniform_(low, high)
@@ -51,7 +55,7 @@ def draw_views(scenes: Scenes, pairs: int) -> Views:
     )
     to_scene = rigid.compose(axes * scale[..., None], normal(3) * (uniform(0.5, 5.5) * (1 - 0.6 * has_sector)))
 
-    points = lattice((SIDE,) * 3, 2, device).view(1, -1, 3)
+    points = lattice((side,) * 3, 2 * coarse, device).view(1, -1, 3)
     looks = pad(scenes.grey[chosen].transpose(0, 1).flatten(0, 1)[:, None].float(), (1,) * 6, value=torch.nan)
     grey = sample(looks, rigid.apply(to_scene, points), beyond="border")[:, 0]
 
@@ -64,14 +68,14 @@ def draw_views(scenes: Scenes, pairs: int) -> Views:
     pyramid &= x * x + y * y + depth * depth < (behind + uniform(26, 38)) ** 2
     inside = grey.isfinite() & (pyramid | (has_sector & (uniform(0, 1) < 0.8)))
 
-    mask = inside.view(-1, SIDE, SIDE, SIDE).float()
+    mask = inside.view(-1, side, side, side).float()
     grey = grey.nan_to_num(0).clamp(min=0).view_as(mask) * mask
-    soft = blur(grey, 0.7) / blur(mask, 0.7).clamp(min=0.05)
+    soft = blur(grey, 0.7 / coarse) / blur(mask, 0.7 / coarse).clamp(min=0.05)
     grey = (
         torch.lerp(grey, soft, (shared(uniform(-0.3, 1)) + uniform(-0.2, 0.2))[..., None, None]).flatten(1).clamp(min=0)
     )
 
-    gain = interpolate(normal(1, 4, 4, 4), (SIDE,) * 3, mode="trilinear", align_corners=True).flatten(1)
+    gain = interpolate(normal(1, 4, 4, 4), (side,) * 3, mode="trilinear", align_corners=True).flatten(1)
     grey = RMS_GREY * (grey / RMS_GREY) ** uniform(-0.3, 0.3).exp() * (gain * uniform(0, 0.35)).exp()
     grey = (grey - uniform(-30, 20).clamp(min=0)).clamp(min=0)
 
@@ -85,21 +89,22 @@ def draw_views(scenes: Scenes, pairs: int) -> Views:
     grey = torch.maximum(grey, tube(uniform(1.2, 2.5), 0.2)[0] * uniform(120, 300))
 
     # Clutter and grain stay with the probe, so both views share them.
-    fine, coarse = (
-        shared(blur(normal(SIDE, SIDE, SIDE), sigma).flatten(1) * (2.8 * sigma) ** 1.5 * 1.4) for sigma in (0.6, 1.2)
+    fine, broad = (
+        shared(blur(normal(side, side, side), sigma).flatten(1) * (2.8 * sigma) ** 1.5 * 1.4 / coarse)
+        for sigma in (0.6 / coarse, 1.2 / coarse)
     )
     near = ((x * x + y * y + depth * depth).sqrt() - behind + 30).clamp(min=0)
     arcs = torch.cos(near / shared(uniform(1.2, 3))).pow(4) * shared(uniform(0, 1.5))
-    haze = (torch.exp(-near / shared(uniform(8, 25))) * (1 + arcs) + 0.1) * (0.4 * coarse).exp()
+    haze = (torch.exp(-near / shared(uniform(8, 25))) * (1 + arcs) + 0.1) * (0.4 * broad).exp()
     grey = torch.hypot(grey, haze * shared(uniform(-220, 160).clamp(min=0)))
-    grey = grey * (torch.lerp(fine, coarse, shared(uniform(0, 0.5))) * shared(uniform(-0.5, 0.35).clamp(min=0))).exp()
-    noise = blur(normal(SIDE, SIDE, SIDE), 0.5).flatten(1) * 2
+    grey = grey * (torch.lerp(fine, broad, shared(uniform(0, 0.5))) * shared(uniform(-0.5, 0.35).clamp(min=0))).exp()
+    noise = blur(normal(side, side, side), 0.5).flatten(1) * 2 / coarse
     grey = (grey + noise * (grey * uniform(0, 0.2) + uniform(0, 6)) * uniform(0.15, 1) ** 2).clamp(min=0) * inside
     grey = grey * (
         RMS_GREY * uniform(0.85, 1.15) / (grey.square().sum(1) / inside.sum(1).clamp(min=1) + 1).sqrt()[:, None]
     )
 
     to_partner = torch.linalg.inv_ex(to_scene.roll(pairs, 0)).inverse @ to_scene
-    return Views(
-        grey.view_as(mask), inside.view_as(mask), to_partner, scenes.spacing_mm[chosen].repeat(2) * scale[:, 0]
-    )
+    to_partner[:, :3, 3] /= coarse
+    spacing_mm = scenes.spacing_mm[chosen].repeat(2) * scale[:, 0] * coarse
+    return Views(grey.view_as(mask), inside.view_as(mask), to_partner, spacing_mm)

@@ -59,11 +59,17 @@ class Residual(nn.Module):
 
 
 class DescriptorNetwork(nn.Module):
-    """Fully convolutional, at a half and a quarter of the input's size, whose sides are multiples of 4."""
+    """Fully convolutional, at a half and a quarter of the input's size, whose sides are multiples of 4.
 
-    def __init__(self, near: int = 32, far: int = 64, blocks: int = 3, batch_norm: bool = False) -> None:
+    It may carry a small network of its own kind, which stands in for it on the coarse grid of the quick attempt.
+    """
+
+    def __init__(
+        self, near: int = 32, far: int = 64, blocks: int = 3, batch_norm: bool = False, quick: dict | None = None
+    ) -> None:
         super().__init__()
-        self.architecture = {"near": near, "far": far, "blocks": blocks}
+        self._sizes = {"near": near, "far": far, "blocks": blocks}
+        self.quick = None if quick is None else DescriptorNetwork(**quick)
         self.stem = Layer(3, near, 4, 2, batch_norm)
         self.near = Residual(near, batch_norm)
         self.down = Layer(near, far, 4, 2, batch_norm)
@@ -71,6 +77,10 @@ class DescriptorNetwork(nn.Module):
         self.up = Layer(far, 8 * near, 1, 1, batch_norm)
         self.merge = Layer(near, 2 * near, 3, 1, batch_norm)
         self.head = Layer(2 * near, DESCRIPTOR_SIZE + 1, 1, 1, False)
+
+    @property
+    def architecture(self) -> dict:
+        return self._sizes | ({"quick": self.quick.architecture} if self.quick else {})
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """(B, 3, D, H, W) -> unit descriptors (B, cells, 32), and the logit (B, cells) that each matches rightly."""

@@ -64,7 +64,8 @@ class Preparer:
     def _of_grid(self, grid: Tensor) -> Prepared:
         voxel_mm = 2 * self.effort.network_shrink * self.layout.spacing_mm
         sigma = max(round(min(SIGMA_DOMAIN_MM / voxel_mm, WIDEST_SIGMA), 1), 0.1)
-        describer = None if self.network is None else Describer(self.network, self.filter, sigma)
+        network = (self.network and self.effort == QUICK and self.network.quick) or self.network
+        describer = None if network is None else Describer(network, self.filter, sigma)
         return self.run(Prepared.of, grid, describer, self.effort)
 
 

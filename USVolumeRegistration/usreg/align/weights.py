@@ -23,9 +23,11 @@ def read_descriptor(path: Path) -> DescriptorNetwork:
     tensors, header = weights.read(path, NAME, PREPROCESSING)
 
     def build() -> DescriptorNetwork:
-        if header["architecture"].get("blocks", 0) > len(tensors):
+        sizes = header["architecture"]
+        quick = sizes.get("quick", {})
+        if max(sizes.get("blocks", 0), quick.get("blocks", 0)) > len(tensors) or "quick" in quick:
             raise ValueError("more blocks than tensors")
-        return DescriptorNetwork(**header["architecture"])
+        return DescriptorNetwork(**sizes)
 
     return weights.restore(path, build, tensors)
 
