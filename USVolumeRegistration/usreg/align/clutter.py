@@ -77,7 +77,7 @@ def _pull(slopes: Tensor, change: Tensor, usual_change: Tensor, core: Tensor, po
     """How far one robust Gauss-Newton step on the broad band alone would move the sector, in working voxels."""
     at, slopes = _SPARSE, slopes.flatten(1)
     places, change = points.view(3, *core.shape)[:, at, at, at].flatten(1), change[at, at, at].flatten()
-    rows = torch.cat([torch.linalg.cross(places, slopes, dim=0), slopes])
+    rows = torch.stack(rigid.twist_rows(places, slopes, 0))
     weighted = rows / (1 + change.square() / (4 * usual_change + 1e-6))
     twist = rigid.solve(weighted @ rows.T + 1e-6 * rigid.identity(6, rows.device), weighted @ change)
     return (twist @ rigid.twist_metric(places.T[None], core[at, at, at].reshape(1, -1))[0] @ twist).clamp(min=0).sqrt()

@@ -25,19 +25,19 @@ def deformation(
     coefficient. Each Gauss-Newton step after the first compares the patches again, so that long slips count in full.
     On a grid `scale` times as fine as the usual one, as many times more patches share their noise.
     """
-    centres = patches.points.mean(-1).mT
+    centres, basis = patches.points.mean(-1).mT, patches.without_turn().basis
     terms = _quadratic_terms(centres)
     prior = rigid.identity(3 * terms.shape[-1], poses.device)
     coefficients = terms.new_zeros(len(poses), len(prior), 1)
     for step in range(steps):
         if step:
             shifts = terms @ coefficients.view(len(poses), -1, 3)
-            comparison = compare(Patches(patches.points + shifts.mT[..., None], patches.basis), image, poses)
+            comparison = compare(Patches(patches.points + shifts.mT[..., None], basis), image, poses)
         weight = weights(comparison)
-        edges = comparison.hessian[..., 3:, 3:] * (weight * comparison.correlation.clamp(min=0.3))[..., None, None]
+        edges = comparison.hessian[..., -3:, -3:] * (weight * comparison.correlation.clamp(min=0.3))[..., None, None]
         information = _sum_of_kronecker_products(terms, edges)
         covariance = torch.linalg.inv_ex(information + prior).inverse
-        pulls = weight[..., None] * comparison.gradient[..., 3:]
+        pulls = weight[..., None] * comparison.gradient[..., -3:]
         coefficients = coefficients - covariance @ (STRIDE * (terms.mT @ pulls).view_as(coefficients) + coefficients)
     noise = NOISE * scale * pulls.square().sum() / edges.diagonal(dim1=-2, dim2=-1).sum().clamp(min=1e-6)
     beyond_noise = coefficients @ coefficients.mT - noise * covariance @ information @ covariance

@@ -11,7 +11,8 @@ from torch import Tensor
 from torch.nn.functional import pad, threshold
 
 from usreg.compute.backend import constant
-from usreg.compute.grids import interpolate, lattice, middle_index, pick
+from usreg.compute.grids import interpolate, lattice, middle_index
+from usreg.compute.rigid import twist_rows
 from usreg.scan.working_grid import COVERED
 
 FLAT = 0.3
@@ -52,6 +53,14 @@ class Patches(NamedTuple):
     def take(self, items: Tensor | slice) -> "Patches":
         return Patches(self.points[items], self.basis[items])
 
+    def without_twist(self) -> "Patches":
+        """For a comparison that gives correlations alone, in half the time."""
+        return Patches(self.points, self.basis[:, :, :2])
+
+    def without_turn(self) -> "Patches":
+        """For a comparison whose gradient and Hessian are those of a shift."""
+        return Patches(self.points, torch.cat([self.basis[:, :, :2], self.basis[:, :, 5:]], 2))
+
 
 class Comparison(NamedTuple):
     """For each of (B, P) patches: the least-squares problem of the twist that would fit it best."""
@@ -76,25 +85,31 @@ def choose_patches(image: Image, side: int, count: int) -> Patches:
         grey[:, at, after, at] - grey[:, at, before, at],
         grey[:, after, at, at] - grey[:, before, at, at],
     ]
-    fields = tiles(torch.stack([grey[:, at, at, at], *slopes], 1), side)
-    energy = fields[:, :, 1:].square().sum(2).nan_to_num_(0).sqrt_().sum(-1)
-    best = energy.topk(min(count, energy.shape[1])).indices
-    fields = pick(fields, best)
+    fields = pad(torch.stack([grey[:, at, at, at], *slopes], 1).flatten(2), (0, 1), value=torch.nan)
+    places, points = _tiling(slopes[0].shape[1:], image.step, side, grey.device)
+    edges = fields[:, 1:].square().sum(1).nan_to_num_(0).sqrt_()
+    energy = _gathered(edges, places.expand(len(grey), -1, -1)).sum(-1)
+    best = energy.topk(min(count, len(places))).indices
 
-    points = _tiled_points(slopes[0].shape[1:], image.step, side, grey.device)[best]
-    slope = fields[:, :, 1:] / (2 * image.step)
-    value = fields[:, :, :1]
-    valid = fields.sum(2, keepdim=True).isnan().logical_not_()
-    basis = torch.cat(
-        [valid, value - value.nanmean(-1, keepdim=True), torch.linalg.cross(points, slope, dim=2), slope], 2
-    )
-    return Patches(points.transpose(1, 2).contiguous(), basis.nan_to_num_(0).mul_(valid))
+    fields, points = _gathered(fields, places[best]), points[best].transpose(1, 2).contiguous()
+    value, slope = fields[:, 0], fields[:, 1:] / (2 * image.step)
+    valid = zero_where_nan(grey.new_ones(()), fields.sum(1))
+    basis = torch.stack([valid, value - value.nanmean(-1, keepdim=True), *twist_rows(points, slope, 1)], 2)
+    return Patches(points, basis.nan_to_num_(0).mul_(valid[:, :, None]))
+
+
+def _gathered(fields: Tensor, places: Tensor) -> Tensor:
+    """(B, ..., voxels) at (B, P, n) places -> (B, ..., P, n)."""
+    indices = places.view(len(places), *[1] * (fields.ndim - 2), -1).expand(*fields.shape[:-1], -1)
+    return fields.gather(-1, indices).unflatten(-1, places.shape[1:])
 
 
 @constant
-def _tiled_points(shape: tuple[int, ...], step: int, side: int, device: torch.device) -> Tensor:
-    """(tiles, 3, side³)"""
-    return tiles((lattice(shape, 2 * step, device) - step / 2).permute(3, 0, 1, 2)[None], side, 0.0)[0]
+def _tiling(shape: tuple[int, ...], step: int, side: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Each tile's (tiles, side³) places in the flattened grid, one past its end outside it, and their points."""
+    count = shape[0] * shape[1] * shape[2]
+    places = tiles(torch.arange(count, device=device).view(1, 1, *shape), side, count)[0, :, 0]
+    return places, tiles((lattice(shape, 2 * step, device) - step / 2).permute(3, 0, 1, 2)[None], side, 0.0)[0]
 
 
 def compare(patches: Patches, image: Image, poses: Tensor) -> Comparison:
@@ -110,8 +125,8 @@ def compare(patches: Patches, image: Image, poses: Tensor) -> Comparison:
     products = _products(rows.mul_(shared[:, :, None]))  # of 1, f, J and g
     count = products[..., _ONES, _ONES]
 
-    without_offset = _regress_out_first(products, count + 1e-6)  # of f, J and g
-    own, other = _padded(without_offset[..., 0, 0], count), _padded(without_offset[..., -1, -1], count)
+    without_offset = _regress_out_first(products, count.clamp(min=1))  # of f, J and g
+    own, other = _padded(without_offset.flatten(2)[..., :: without_offset.shape[2] ** 2 - 1], count).unbind(2)
     without_gain = _regress_out_first(without_offset, own)  # of J and g
     scale = (own * other).rsqrt()
     return Comparison(
@@ -150,8 +165,8 @@ def _regress_out_first(products: Tensor, first_squared: Tensor) -> Tensor:
 
 
 def _padded(squares: Tensor, count: Tensor) -> Tensor:
-    """A sum of `count` squares with `FLAT` added to each. It is above 0 despite rounding, and for an empty patch."""
-    return squares.clamp(min=0) + FLAT * count + 1e-3
+    """(B, P, k) sums of `count` squares with `FLAT` added to each: above 0 despite rounding, and for an empty patch."""
+    return squares.clamp(min=1e-3).add_(count[..., None], alpha=FLAT)
 
 
 def tiles(fields: Tensor, side: int, fill: float = torch.nan) -> Tensor:

@@ -160,7 +160,8 @@ def search(
     fine = fixed.fine.join(moving.fine)
     pose, signs = finish(fine, candidates[best][0], effort, as_scanned)
     signs["lead"] = 1 - (scores.clamp(min=0) * rival).amax() / scores.amax().clamp(min=1)
-    signs["similarity_before"] = similarity(compare(fine.patches, fine.others, _both_ways(starts[0]))).mean()
+    before = compare(fine.patches.without_twist(), fine.others, _both_ways(starts[0]))
+    signs["similarity_before"] = similarity(before).mean()
     if matches is not None:
         signs["inliers"] = agreement(pose[None], *matches, TOLERANCE).sum()
     return pose, signs

@@ -120,9 +120,9 @@ def _stiffness(points: Tensor, grey: Tensor, valid: Tensor, weight: Tensor) -> T
     slopes = (grey @ to_slopes).unflatten(-1, (3, -1)) * (valid @ to_means > 0.99)[:, :, None, None]
     strength = slopes.square().sum((3, 4)) + 1e-3
     weight = weight * strength.prod(2).sqrt() / 1e4
-    slopes = slopes * (weight[..., None] / strength).sqrt()[..., None, None]
-    centres = (points @ to_means).transpose(1, 2)[:, :, None].expand_as(slopes)
-    rows = torch.cat([torch.linalg.cross(centres, slopes, dim=3), slopes], 3).permute(0, 2, 3, 1, 4).reshape(2, 12, -1)
+    slopes = (slopes * (weight[..., None] / strength).sqrt()[..., None, None]).transpose(1, 2)
+    centres = (points @ to_means).transpose(1, 2)[:, None]
+    rows = torch.stack(rigid.twist_rows(centres, slopes, 3), 2).view(2, 12, -1)
     sums = rows @ rows.mT
     shared, whole = sums[:, :6, 6:] + sums[:, 6:, :6], sums[:, :6, :6] + sums[:, 6:, 6:]
     return torch.stack([shared, whole, rigid.twist_metric(points.mean(-1).mT, weight)], 1)

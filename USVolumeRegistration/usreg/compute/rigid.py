@@ -76,8 +76,25 @@ def embed(motion: Tensor, radius: float) -> Tensor:
 
 def twist_metric(points: Tensor, weight: Tensor) -> Tensor:
     """(B, 6, 6): the mean squared distance by which a twist moves the weighted (B, n, 3) points."""
-    weight = weight[:, None] / weight.sum(1)[:, None, None].clamp(min=1e-6)
-    mean, moments = cross_matrix((weight @ points)[:, 0]), (points.mT * weight) @ points
-    eye = identity(3, points.device).expand_as(moments)
-    inertia = (moments * eye).sum((1, 2), keepdim=True) * eye - moments
-    return torch.cat([torch.cat([inertia, mean], 2), torch.cat([-mean, eye], 2)], 1)
+    places = torch.nn.functional.pad(points.mT, (0, 0, 0, 1), value=1.0)
+    moments = ((places * weight[:, None]) @ places.mT).flatten(1)
+    mean = moments[:, :15] / moments[:, 15:].clamp(min=1e-6)
+    basis = _metric_basis(points.device)
+    return torch.addmm(basis[15], mean, basis[:15]).view(-1, 6, 6)
+
+
+@constant
+def _metric_basis(device: torch.device) -> Tensor:
+    """(16, 36): the products of (x, y, z, 1) to JᵀJ, where J is the (3, 6) derivative of that point by a twist."""
+    slopes = torch.zeros(4, 3, 6)
+    slopes[:3, :, :3], slopes[3, :, 3:] = -cross_matrix(torch.eye(3)), torch.eye(3)
+    return torch.einsum("aki,bkj->abij", slopes, slopes).reshape(16, 36).to(device)
+
+
+def twist_rows(points: Tensor, slopes: Tensor, dim: int) -> list[Tensor]:
+    """The derivatives of a field by the six parts of a twist, from its slopes at points. `dim` is that of (x, y, z).
+
+    The first three are points × slopes, which `torch.linalg.cross` takes twice as long over.
+    """
+    (x, y, z), (u, v, w) = points.unbind(dim), slopes.unbind(dim)
+    return [(y * w).addcmul_(z, v, value=-1), (z * u).addcmul_(x, w, value=-1), (x * v).addcmul_(y, u, value=-1), u, v, w]

@@ -21,18 +21,19 @@ def fill_sector(echo: Tensor) -> Tensor:
     """
     marks, gaps = echo.view(torch.uint8), []
     for axis in range(3):
-        # How far each voxel lies beyond the last signal of its row, seen from either end. Comparisons would be slower.
-        ramps = _ramps(echo.shape[axis], axis, max(echo.shape) < 255, echo.device)
-        ends = (marks * ramps).amax(axis + 1, keepdim=True)
-        gaps.append(torch.bitwise_or(*torch.maximum(ramps, ends).sub_(ends)))
+        # How far each voxel lies beyond the last signal of its row, seen from either end. Comparisons would be slower,
+        # and so would a maximum along any axis but the first.
+        ramps = _ramps(echo.shape[axis], max(echo.shape) < 255, echo.device)
+        ends = (marks.movedim(axis, 0).contiguous() * ramps).amax(1, keepdim=True)
+        gaps.append(torch.bitwise_or(*torch.maximum(ramps, ends).sub_(ends)).movedim(0, axis).contiguous())
     gap = torch.minimum(torch.minimum(gaps[0], gaps[1]), gaps[2]).clamp_(max=1)
     return gap.to(torch.uint8).bitwise_xor_(1).view(torch.bool)
 
 
 @constant
-def _ramps(length: int, axis: int, short: bool, device: torch.device) -> Tensor:
+def _ramps(length: int, short: bool, device: torch.device) -> Tensor:
     rising = torch.arange(1, length + 1, dtype=torch.uint8 if short else torch.int16, device=device)
-    return torch.stack([rising, rising.flip(0)]).view(2, *[length if other == axis else 1 for other in range(3)])
+    return torch.stack([rising, rising.flip(0)])[..., None, None]
 
 
 def erode(mask: Tensor) -> Tensor:

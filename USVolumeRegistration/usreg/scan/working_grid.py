@@ -137,7 +137,7 @@ def _on_grid(scan: Scan, layout: Layout, device: torch.device) -> Tensor:
     matrices = [_axis_matrix(*axis, device) for axis in axes]
     both = sums.new_empty((2, *sums.shape), dtype=fast_dtype(device))
     both[1] = inside.view(torch.uint8)
-    torch.mul(sums * (RMS_GREY / found.rms_grey / np.ceil(factors / strides).prod()), both[1], out=both[0])
+    torch.mul(sums.mul_(RMS_GREY / found.rms_grey / np.ceil(factors / strides).prod()), both[1], out=both[0])
     grid = along_axes(both, matrices).float()
 
     directions = volume.voxel_to_world[:3, :3] / volume.spacing
@@ -188,10 +188,11 @@ def _bin(voxels: Tensor, found: Survey, factors: np.ndarray, strides: np.ndarray
 
     def total(blocks: Tensor, axis: int) -> Tensor:
         first, *others = blocks.unbind(axis)
-        sums = first.to(wide, copy=True)
+        sums = first.to(wide, copy=True, memory_format=torch.contiguous_format)
         for other in others:
             sums += other
         return sums
 
     sums = total(total(rows[:, :: strides[0], :, :: strides[1]], 1), 2)  # whole rows are added fastest
-    return total(sums[..., found.start[2] :][..., : width * i].unflatten(2, (width, i)), 3)
+    runs = total(sums.flatten().unfold(0, i, 1), 1)  # from every voxel on, so that these additions are of rows too
+    return runs.as_strided((depth, height, width), (*sums.stride()[:2], i), int(found.start[2])).float()
