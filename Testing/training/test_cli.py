@@ -10,7 +10,7 @@ from PIL import Image
 
 import usreg
 from training.cli import main
-from usreg.align.weights import SHIPPED
+from usreg.align.weights import SHIPPED, read_descriptor
 from usreg.compute.backend import CPU
 from usreg.papers.thesis import ThesisEstimator, weights
 from usreg.papers.thesis.network import AffineNetwork
@@ -34,8 +34,20 @@ def test_fine_tuning_from_a_cache_gives_weights_that_register(tmp_path, patients
     sides = json.loads((run / "split.json").read_text())
     assert len(sides["held_out"]) == 1
     assert sorted(sides["training"] + sides["held_out"]) == ["patient-0", "patient-1", "patient-2"]
-    assert (run / "weights.safetensors").read_bytes() != SHIPPED.read_bytes()
+    tuned = read_descriptor(run / "weights.safetensors")
+    assert tuned.quick is None
+    assert not torch.equal(tuned.head.conv.weight, read_descriptor(SHIPPED).head.conv.weight)
     result = usreg.register(simulated_pair.fixed, simulated_pair.moving, weights=run / "weights.safetensors")
+    assert simulated_pair.error_mm(result.moving_to_fixed) < 1.5
+
+
+def test_a_quick_network_is_added_beside_the_large_one(tmp_path, simulated_pair, monkeypatch):
+    monkeypatch.setattr("training.descriptor.task.VALIDATION_PAIRS", 2)
+    assert training("train --set quick=true --steps 2 --batch 1 --validations 1 --out {}", tmp_path) == 0
+    both, shipped = read_descriptor(tmp_path / "weights.safetensors"), read_descriptor(SHIPPED)
+    assert torch.equal(both.head.conv.weight, shipped.head.conv.weight)
+    assert both.quick.head.conv.weight.numel() < both.head.conv.weight.numel()
+    result = usreg.register(simulated_pair.fixed, simulated_pair.moving, weights=tmp_path / "weights.safetensors")
     assert simulated_pair.error_mm(result.moving_to_fixed) < 1.5
 
 
@@ -88,7 +100,8 @@ def test_an_experiment_on_recordings_writes_its_table_and_plot(tmp_path, patient
         ("--data nowhere", "no such folder"),
         ("--cache nowhere", "nothing is prepared"),
         ("--start nowhere", "no such weights file"),
-        ("--set colour=red", "must be one of scenes"),
+        ("--set colour=red", "must be one of quick, scenes"),
+        ("--start= --set quick=true", "added to trained weights"),
         ("--set scenes=0", "expected a value like 400"),
         ("--network thesis --preset descriptor", "trains the descriptor network"),
         ("--network thesis --set filter=median", "one of bilateral"),

@@ -1,5 +1,7 @@
 """`compare` and its shortcuts, held to the plain formulas."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -58,3 +60,34 @@ def test_a_comparison_equals_a_regression_of_each_patch_by_itself(other_seed):
 def test_arithmetic_on_nan_equals_a_mask():
     values, marks = torch.tensor([1.0, 2.0, 0.0, -3.0]), torch.tensor([[torch.nan, 7.0, 0.0, -1.0], [torch.nan] * 4])
     assert torch.equal(zero_where_nan(values, marks), values.where(~marks.isnan(), 0))
+
+
+def test_the_cheaper_comparisons_are_parts_of_the_whole_one():
+    patches, image = choose_patches(ball_of_tissue(0, 11), 4, 27), ball_of_tissue(0, 14)
+    poses = rigid.from_twist(torch.tensor([[0.02, -0.03, 0.01, 0.3, 0.2, -0.4]]))
+    whole, shift = compare(patches, image, poses), compare(patches.without_turn(), image, poses)
+    close = partial(torch.testing.assert_close, rtol=1e-3, atol=1e-3)
+    close(compare(patches.without_twist(), image, poses).correlation, whole.correlation)
+    close((shift.gradient, shift.hessian), (whole.gradient[..., 3:], whole.hessian[..., 3:, 3:]))
+
+
+@pytest.mark.parametrize("side", [3, 4, 5])
+def test_each_patch_holds_the_grey_levels_and_slopes_at_its_own_points(side):
+    image = ball_of_tissue(0, 11)
+    patches, still = choose_patches(image, side, 8), torch.eye(4)[None]
+    points, basis = patches.points.flatten(2), patches.basis[0].transpose(0, 1).flatten(1)
+    steps = torch.eye(3)[..., None]
+    slopes = torch.cat([image.at(still, points + step) - image.at(still, points - step) for step in steps]) / 2
+    used = (basis[0] == 1) & slopes.isfinite().all(0)
+    assert used.sum() > 50
+    plain = torch.cat([torch.linalg.cross(points[0], slopes, dim=0), slopes])
+    torch.testing.assert_close(basis[2:, used], plain[:, used], rtol=1e-3, atol=0.05)
+
+
+def test_the_twist_metric_is_the_mean_squared_travel():
+    generator = torch.Generator().manual_seed(0)
+    points, weight = 20 * torch.randn(1, 30, 3, generator=generator) + 5, torch.rand(1, 30, generator=generator)
+    twist = torch.randn(6, generator=generator)
+    travel = torch.linalg.cross(twist[None, :3], points[0]) + twist[3:]
+    plain = weight[0] @ travel.square().sum(1) / weight.sum()
+    torch.testing.assert_close(twist @ rigid.twist_metric(points, weight)[0] @ twist, plain, rtol=1e-4, atol=0)

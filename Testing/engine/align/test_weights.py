@@ -23,6 +23,8 @@ def saved(path, tensors=None, **changes):
         ({"preprocessing": "raw"}, "another preprocessing"),
         ({"architecture": {"near": 16}}, "do not fit"),
         ({"architecture": {"blocks": 10**9}}, "do not fit"),
+        ({"architecture": {"quick": {"blocks": 10**9}}}, "do not fit"),
+        ({"architecture": {"quick": {"quick": {"blocks": 10**9}}}}, "do not fit"),
         ({"tensors": {"head.conv.bias": torch.full((33,), torch.nan)}}, "diverged"),
     ],
 )

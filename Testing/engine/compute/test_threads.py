@@ -10,6 +10,7 @@ import usreg
 from usreg.align import preparation
 from usreg.compute import threads
 from usreg.compute.backend import run_on
+from usreg.scan import sector
 
 
 @pytest.fixture
@@ -46,3 +47,13 @@ def test_side_by_side_gives_the_very_same_pose(monkeypatch, set_threads, simulat
         poses.append(usreg.register(simulated_pair.fixed, simulated_pair.moving, device="cpu").moving_to_fixed)
     np.testing.assert_array_equal(*poses)
     assert simulated_pair.error_mm(poses[0]) < 0.5
+
+
+def test_the_survey_before_a_search_wakes_no_more_threads_than_the_search(monkeypatch, set_threads, simulated_pair):
+    """Threads that have worked spin for some milliseconds afterwards, on the core that the search needs."""
+    monkeypatch.setattr(threads, "_cores", lambda: 2)
+    set_threads(2)
+    seen, fill = set(), sector.fill_sector
+    monkeypatch.setattr(sector, "fill_sector", lambda echo: seen.add(torch.get_num_threads()) or fill(echo))
+    usreg.register(simulated_pair.fixed, simulated_pair.moving)
+    assert seen == {1}

@@ -6,8 +6,8 @@ from Testing.engine.samples import affines, sector, speckle
 from usreg import Volume
 from usreg.compute.backend import CPU, to_array, to_tensor
 from usreg.compute.grids import lattice
-from usreg.scan.sector import fill_sector, survey
-from usreg.scan.working_grid import Scan, plan
+from usreg.scan.sector import Survey, fill_sector, survey
+from usreg.scan.working_grid import Scan, _bin, plan
 
 SHAPE = (40, 44, 48)
 
@@ -59,3 +59,15 @@ def test_a_sheared_grid_keeps_tissue_in_place():
 @pytest.mark.parametrize("scale", [3, 7])
 def test_binning_a_large_volume_keeps_tissue_in_place(scale):
     assert spot_gap_in_voxels(np.eye(4), scale) < 0.1
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_bins_are_plain_sums(seed):
+    rng = np.random.default_rng(seed)
+    voxels, start = rng.integers(0, 256, rng.integers(20, 30, 3), np.uint8), rng.integers(0, 4, 3)
+    stop, factors = voxels.shape - rng.integers(0, 3, 3) * (seed % 2), rng.integers(1, 7, 3)
+    strides, counts = np.array([*rng.integers(1, 3, 2), 1]), (stop - start) // factors
+    box = voxels[tuple(map(slice, start, start + counts * factors))]
+    blocks = box.reshape(np.column_stack([counts, factors]).ravel())[:, :: strides[0], :, :: strides[1]]
+    sums = _bin(to_tensor(voxels), Survey(start, stop, start, 1, 1), factors, strides)
+    np.testing.assert_array_equal(to_array(sums), blocks.sum((1, 3, 5)))

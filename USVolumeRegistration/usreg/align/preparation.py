@@ -64,7 +64,9 @@ class Preparer:
     def _of_grid(self, grid: Tensor) -> Prepared:
         voxel_mm = 2 * self.effort.network_shrink * self.layout.spacing_mm
         sigma = max(round(min(SIGMA_DOMAIN_MM / voxel_mm, WIDEST_SIGMA), 1), 0.1)
-        network = (self.network and self.effort == QUICK and self.network.quick) or self.network
+        network = self.network
+        if network and network.quick and self.effort == QUICK:
+            network = network.quick
         describer = None if network is None else Describer(network, self.filter, sigma)
         return self.run(Prepared.of, grid, describer, self.effort)
 

@@ -23,10 +23,11 @@ def read_descriptor(path: Path) -> DescriptorNetwork:
     tensors, header = weights.read(path, NAME, PREPROCESSING)
 
     def build() -> DescriptorNetwork:
-        sizes = header["architecture"]
-        quick = sizes.get("quick", {})
-        if max(sizes.get("blocks", 0), quick.get("blocks", 0)) > len(tensors) or "quick" in quick:
-            raise ValueError("more blocks than tensors")
+        part = sizes = header["architecture"]
+        while part:
+            if part.get("blocks", 0) > len(tensors):
+                raise ValueError("more blocks than tensors")
+            part = part.get("quick")
         return DescriptorNetwork(**sizes)
 
     return weights.restore(path, build, tensors)

@@ -97,4 +97,4 @@ def twist_rows(points: Tensor, slopes: Tensor, dim: int) -> list[Tensor]:
     The first three are points × slopes, which `torch.linalg.cross` takes twice as long over.
     """
     (x, y, z), (u, v, w) = points.unbind(dim), slopes.unbind(dim)
-    return [(y * w).addcmul_(z, v, value=-1), (z * u).addcmul_(x, w, value=-1), (x * v).addcmul_(y, u, value=-1), u, v, w]
+    return [y * w - z * v, z * u - x * w, x * v - y * u, u, v, w]

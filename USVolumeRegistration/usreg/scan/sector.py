@@ -8,6 +8,7 @@ from torch import Tensor
 
 from usreg.compute.backend import constant, to_array, to_tensor
 from usreg.compute.settings import plain_torch
+from usreg.compute.threads import half_the_cores
 from usreg.errors import InputError
 from usreg.volume import Volume
 
@@ -57,7 +58,9 @@ class Survey:
 
 
 @plain_torch()
+@half_the_cores()
 def survey(volume: Volume) -> Survey:
+    """It keeps to the search's threads: any more would spin on for milliseconds, on the cores that the search needs."""
     start, stop = np.zeros(3, int), np.array(volume.voxels.shape)
     for _ in range(3):  # a sector that fills little of its array is looked at again, more closely
         stride = np.maximum((stop - start) // SURVEY_SIDE, 1)
