@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -15,7 +16,7 @@ from Testing.engine.loops import heartbeat, live, write_loop
 from Testing.engine.samples import rigid
 from Testing.examples import blocks, commands
 from usreg.cli import _parser, main
-from usreg.files import Sequence, read_sequence, write_transform
+from usreg.files import Sequence, read_sequence, write_transform, write_volume
 from usreg.live.address import Address
 from usreg.live.replay import frame_durations, pack_frames, replay
 from usreg.live.server import Server
@@ -31,11 +32,14 @@ def listening(caplog):
 def test_live_answers_a_scanner_and_sums_up(scanner, background, capsys):
     write_transform(rigid(), "fusion.tfm")
     words = ["live", "beat.seq.nrrd", "--connect", str(scanner.address), "--fusion", "fusion.tfm", "--count", "2"]
+    write_volume(replace(heartbeat()[0], voxels=np.full_like(heartbeat()[0].voxels, 3)), "labels.nrrd")
+    words += ["--mask", "labels.nrrd#3"]
     status, peer, frame = background(main, words), scanner.accept(), live()[9]
     poses = peer.ask(image(frame.volume)).poses
     for found in (poses["ProbeToReference"], rigid() @ poses["ProbeToCT"]):
         assert mean_error_mm(heartbeat()[0], found, frame.moving_to_fixed) < 2
     assert not peer.ask(image(live()[4].volume)).verdict["trusted"]
+    assert peer.reply().verdict["reason_code"] == "stopped"
     peer.close()
     assert status.result(PATIENCE_S) == 3
     printed = capsys.readouterr()

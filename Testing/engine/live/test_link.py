@@ -42,6 +42,17 @@ def test_the_first_fusion_gives_the_pose_in_the_ct(scanner, follow):
     assert peer.ask(image(live()[4].volume)).poses == {}
 
 
+def test_a_viewer_is_told_when_the_link_stops(scanner, follow, closed_later):
+    link = follow(scanner.address, 1, publish=Address(LOOPBACK, 0))
+    viewer = closed_later(Peer.of(link.viewers.address))
+    link.viewers.wait_for_client()
+    scanner.accept().send(image(live()[0].volume))
+    assert viewer.reply().verdict["trusted"]
+    link.close()
+    last = viewer.reply()
+    assert (last.poses, last.verdict["trusted"], last.verdict["reason_code"]) == ({}, False, "stopped")
+
+
 def unusable():
     voxels, matrix = live()[0].volume.voxels, live()[0].volume.voxel_to_world
     whole = image_body(voxels, matrix)

@@ -50,13 +50,14 @@ def run(args: argparse.Namespace) -> int:
     from usreg.files.choices import Choice
     from usreg.live.link import Link
     from usreg.recordings import Recording
-    from usreg.scan.inputs import as_matrix
+    from usreg.scan.inputs import as_mask, as_matrix
 
     fusion = as_matrix(args.fusion) if args.fusion else None
     reference = Recording.read(Choice(args.reference, args.reference_frames, args.reference_spacing), "reference")
     # Reasons go out on the network and may name an input. A file's name may be the patient's.
     frames = [replace(frame, name="reference") for frame in reference.frames]
-    mask = replace(usreg.read_volume(args.mask), name="reference mask") if args.mask else None
+    if mask := as_mask(args.mask, "reference"):
+        mask = replace(mask, name="reference mask")
     tracker = usreg.Tracker(frames, mask=mask, **engine_options(args))
     trusted: Counter[bool] = Counter()
     with (

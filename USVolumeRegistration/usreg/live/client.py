@@ -29,11 +29,11 @@ class Client:
             if self._connection:
                 self._connection.send(data)
 
-    def close(self) -> None:
+    def close(self, last: bytes = b"") -> None:
         with self._lock:
             self._closed.set()
         if self._connection:
-            self._connection.close()
+            self._connection.close(last)
 
     def _stay_connected(self) -> None:
         reported = ""

@@ -22,6 +22,7 @@ class Connection:
         """Why it ended."""
         self._peer, self._on_image = peer, on_image
         self._outbox: Newest[bytes] = Newest()
+        self._last = b""
         self._sender = Thread(target=self._send_all, daemon=True)
         self._sender.start()
         Thread(target=self._read_all, daemon=True).start()
@@ -30,8 +31,9 @@ class Connection:
         """Returns at once. Data that has not begun to leave is replaced, so `data` must be whole messages."""
         self._outbox.put(data)
 
-    def close(self) -> None:
-        """Send what is left, and give the other end a moment to read it."""
+    def close(self, last: bytes = b"") -> None:
+        """Send what is left and then `last`, and give the other end a moment to read it."""
+        self._last = last
         self._outbox.close()
         self.ended.wait(LINGER_S)
         self._shut(socket.SHUT_RDWR)
@@ -56,6 +58,7 @@ class Connection:
         with suppress(OSError):  # the reader meets the same fault, and reports it
             while (data := self._outbox.take()) is not None:
                 self._peer.sendall(data)
+            self._peer.sendall(self._last)
         self._shut(socket.SHUT_WR)
 
     def _shut(self, how: int) -> None:

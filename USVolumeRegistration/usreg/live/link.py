@@ -18,6 +18,7 @@ from usreg.tracking.tracker import Tracker
 SILENCE_S = 2.0
 NO_TIMESTAMP = 0
 _NO_IMAGE = Reply("no-image", "No image is arriving. Check the scanner and the connection.")
+_STOPPED = Reply("stopped", "usreg live has stopped, so the pose no longer follows the probe.")
 _FAILED = Reply("tracker-failed", "The tracker failed on this image. The output of usreg live has the error.")
 _log = logging.getLogger(__name__)
 
@@ -57,9 +58,11 @@ class Link:
                 self._send(_NO_IMAGE, NO_TIMESTAMP)
 
     def close(self) -> None:
+        """The images may go on, and the last verdict must not stand beside them."""
+        last = _STOPPED.pack(NO_TIMESTAMP, None)
         if self.viewers:
-            self.viewers.close()
-        self._source.close()
+            self.viewers.close(last)
+        self._source.close(b"" if self.viewers else last)
 
     def _track(self, images: tuple[Message, ...]) -> Reply:
         try:

@@ -41,12 +41,12 @@ class Server:
         for client in self._connected():
             client.send(data)
 
-    def close(self) -> None:
+    def close(self, last: bytes = b"") -> None:
         self._closed.set()
         self._acceptor.join()
         self._listener.close()
         for client in self._clients:
-            client.close()
+            client.close(last)
 
     def _connected(self) -> list[Connection]:
         return [client for client in self._clients if not client.ended.is_set()]
