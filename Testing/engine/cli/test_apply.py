@@ -98,9 +98,17 @@ def test_markups_go_there_and_back(name):
         ("roi.mrk.json -o out.mrk.json", "more than its points"),
         ("roi.mrk.json -o out.mrk.json --onto grid.nrrd", "no grid"),
         ("roi.mrk.json -o out.nrrd", "must end in"),
+        ("ct.nrrd -o out.nrrd --interpolation nearest", "needs --onto"),
     ],
 )
 def test_bad_input_returns_2(words, message, capsys):
     Path("roi.mrk.json").write_text(json.dumps({"markups": [{"type": "ROI", "controlPoints": []}]}))
     assert apply(words) == 2
     assert message in capsys.readouterr().err
+
+
+def test_an_image_that_would_miss_the_grid_is_refused(capsys):
+    write_transform(np.eye(4) + 600 * np.eye(4, k=3), "t.tfm")
+    assert apply("ct.nrrd -o far.nrrd") == apply("far.nrrd -o back.nrrd --onto ct.nrrd --inverse") == 0
+    assert apply("far.nrrd -o blank.nrrd --onto ct.nrrd") == 2
+    assert "--inverse" in capsys.readouterr().err and not Path("blank.nrrd").exists()

@@ -3,6 +3,7 @@ import os
 import struct
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 
@@ -84,3 +85,10 @@ def test_one_pair_stays_on_the_cpu_unless_the_gpu_is_asked_for(monkeypatch):
     for words in ("register a b", "register a b --device cuda", "track a b -o c"):
         main(words.split())
     assert devices == ["cpu", "cuda", "auto"]
+
+
+@pytest.mark.parametrize("text", ["0.7", "0,7", "70%", "70 %"])
+def test_a_phase_is_a_share_or_a_percentage(text, monkeypatch):
+    monkeypatch.setattr("usreg.ct.choices.Views.read", read := Mock(side_effect=KeyboardInterrupt))
+    main(["locate", "us.nrrd", "ct.nrrd", "--phase", text])
+    assert read.call_args.args[-1] == pytest.approx(0.7)

@@ -1,4 +1,5 @@
 import csv
+import re
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -122,3 +123,18 @@ def test_clips_in_3d_2d_and_biplane_are_followed_in_turn(capsys):
     assert 1000 < both.sum() < 6000 and np.corrcoef(plane[both], heartbeat()[0].voxels[both])[0, 1] > 0.5
     assert main([*words, "2d.seq.nrrd"]) == 2
     assert "same number of 2D images" in capsys.readouterr().err
+
+
+def test_a_file_that_is_named_twice_is_read_once(monkeypatch):
+    monkeypatch.setattr("usreg.files.choices.read_sequence", read := Mock(wraps=read_sequence))
+    assert main(["track", "beat.seq.nrrd", "beat.seq.nrrd", "--reference-frames", "0-7", "-o", "out"]) == 0
+    assert (read.call_count, len(table())) == (1, 8)
+
+
+@pytest.mark.parametrize(
+    "words", ["track beat.seq.nrrd far.seq.nrrd -o out", "stitch beat.seq.nrrd far.seq.nrrd -o a.nrrd"]
+)
+def test_a_headers_offset_is_not_printed_as_motion(words, capsys):
+    write_loop("far.seq.nrrd", [frame.moved(np.eye(4) + 600 * np.eye(4, k=3)) for frame in heartbeat()])
+    assert main(words.split()) == 0
+    assert not re.search(r"\d{3}\.\d mm", capsys.readouterr().out)

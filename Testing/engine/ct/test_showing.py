@@ -11,8 +11,9 @@ from PIL import Image, ImageColor
 import usreg
 from usreg.cli import main
 from usreg.ct.points import write_points
-from usreg.files import write_volume
+from usreg.files import write_transform, write_volume
 from usreg.reports.drawing import YELLOW
+from usreg.simulation import Scanner
 from usreg.simulation.poses import motion
 
 FAR = motion(np.array([0, 0, 30.0]), np.array([0, 0, 600.0]))
@@ -59,6 +60,27 @@ def test_the_contours_enclose_the_dark_chambers(volume_view, located):
 
     slipped = replace(result, moving_to_fixed=motion(np.zeros(3), np.array([15.0, 0, 10])) @ result.moving_to_fixed)
     assert echo_of_blood(result) < 0.6 * min(1, echo_of_blood(slipped))
+
+
+def test_a_biplane_view_shows_both_planes_from_every_interface(chest, image_view, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    turn = motion(np.array([0, 0, 60.0]), np.zeros(3))
+    second = chest.view(np.linalg.inv(image_view.moving_to_fixed) @ turn, Scanner(), True, 200, 1).fixed.moved(turn)
+    for name, volume in {"a": image_view.fixed, "b": second, "ct": chest.ct}.items():
+        write_volume(volume, f"{name}.nrrd")
+    write_transform(image_view.moving_to_fixed, "start.tfm")
+    result = usreg.locate(["a.nrrd", "b.nrrd"], "ct.nrrd", initial="start.tfm", same_phase=True)
+    both, alone = (np.asarray(usreg.picture(us, "ct.nrrd", result)) for us in (["a.nrrd", "b.nrrd"], "b.nrrd"))
+    height = len(both) - len(alone) - 40
+    lower, only = both[-height - 90 : -90, :, 2], alone[-height - 90 : -90, :, 2]
+    assert height > 300 and np.corrcoef(lower.ravel(), only.ravel())[0, 1] > 0.9
+
+    monkeypatch.setattr("usreg.ct.choices.locate", lambda us, *_, **__: result if len(us) == 2 else None)
+    assert main(["locate", "a.nrrd", "ct.nrrd", "--second-plane", "b.nrrd", "--picture", "both.png"]) == 0
+    with Image.open("both.png") as picture:
+        np.testing.assert_array_equal(picture, both)
+    Path("list.csv").write_text("us,ct,second plane\na.nrrd,ct.nrrd,b.nrrd")
+    assert main(["batch", "list.csv", "-o", "out"]) == 0
 
 
 def test_a_headers_offset_is_not_called_motion(located, simulated_pair):

@@ -22,10 +22,10 @@ _CHOICES = tuple(role + end for role in TASKS["register"] for end in ("", "_fram
 _OPTIONS = ("fixed_mask", "moving_mask", "initial")
 _SETTINGS = {
     "register": (*_CHOICES, *_OPTIONS),
-    "locate": ("fixed_frame", "fixed_spacing", "initial", "esophagus", "phase", "same_phase"),
+    "locate": ("fixed_frame", "fixed_spacing", "initial", "esophagus", "phase", "same_phase", "second_plane"),
     "track": ("fixed_frame", "fixed_spacing", "fixed_r_waves", "fixed_mask", "moving_spacing", "landmark_frame"),
 }
-_FILES = (*(role for roles in TASKS.values() for role in roles), *_OPTIONS, "esophagus", *LANDMARKS)
+_FILES = (*(role for roles in TASKS.values() for role in roles), *_OPTIONS, "esophagus", "second_plane", *LANDMARKS)
 _COLUMNS = tuple(dict.fromkeys((*_FILES, *(column for columns in _SETTINGS.values() for column in columns))))
 _SPELLINGS = {column.replace("_", "") + plural: column for column in _COLUMNS for plural in ("", "s")}
 
@@ -71,7 +71,8 @@ class Row:
             raise InputError("the row has more cells than the header; put quotes around a cell that holds a comma")
         if self.task == "locate" and self.cells["sequence"]:
             raise InputError("the row has both a ct and a sequence; give each a row of its own")
-        if unused := [column for column in _SETTINGS["register"] if self.cells[column] and column not in self.used]:
+        settings = (*_SETTINGS["register"], *(["second_plane"] if self.task == "track" else []))
+        if unused := [column for column in settings if self.cells[column] and column not in self.used]:
             raise InputError(f"a row with a {self.images['moving']} takes no {unused[0]}; empty that cell")
 
     def choice(self, role: str, default_spacing: str) -> Choice:

@@ -68,7 +68,7 @@ def main(argv: list[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="usreg",
-        description="Rigid registration of 3D ultrasound volumes. Research software, not a medical device.",
+        description="Fuse a CT with ultrasound, and follow the probe. Research software, not a medical device.",
         epilog=_STATUSES,
     )
     parser.add_argument("--version", action="version", version=f"usreg {__version__}")

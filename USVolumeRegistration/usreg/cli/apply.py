@@ -31,6 +31,8 @@ def run(args: argparse.Namespace) -> int:
     from usreg.reports.carry import carry_image, carry_points, is_points
     from usreg.scan.inputs import as_matrix
 
+    if args.interpolation and not args.onto:
+        raise InputError("--interpolation needs --onto: without it only the header changes")
     check_outputs([args.output], filter(None, (args.transform, args.input, args.onto)))
     matrix = as_matrix(args.transform)
     matrix = np.linalg.inv(matrix) if args.inverse else matrix

@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
 
     import usreg
     from usreg.files import write_transform, write_volume
-    from usreg.reports.picture import write_picture
+    from usreg.reports.picture import draw_picture, write_picture
     from usreg.simulation import probe_movement
 
     if args.seed < 0:
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
     result = usreg.register(pair.fixed, pair.moving, **engine_options(args))
 
     picture = args.output / "before-after.png"
-    write_picture(pair.fixed, pair.moving, result, picture)
+    write_picture(draw_picture(pair.fixed, pair.moving, result), picture)
     write_volume(pair.fixed, args.output / "simulated-fixed.nrrd")
     write_volume(pair.moving, args.output / "simulated-moving.nrrd")
     write_transform(pair.moving_to_fixed, args.output / "simulated-truth.tfm")

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from usreg.cli.report import NOT_TRUSTED, TRUSTED, as_json, as_text, needing_memory, print_withheld
 
 if TYPE_CHECKING:
+    from PIL.Image import Image
+
     from usreg.ct.landmarks import Landmarks
     from usreg.result import Registration
     from usreg.volume import Volume
@@ -18,6 +20,7 @@ class Shown(NamedTuple):
 
     fixed: "Volume"
     moving: "Volume"
+    draw: Callable[[], "Image"]
     rows: dict[str, str]
     fields: dict[str, tuple[int, ...]]
 
@@ -73,7 +76,7 @@ def deliver(
             from usreg.reports.picture import write_picture
 
             with needing_memory(args.picture):
-                write_picture(shown.fixed, shown.moving, result, args.picture)
+                write_picture(shown.draw(), args.picture)
             rows["Picture"] = str(args.picture)
         if args.resampled and accepted:
             with needing_memory(args.resampled):

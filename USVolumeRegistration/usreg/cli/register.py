@@ -1,6 +1,7 @@
 """Find the rigid motion that lays MOVING over FIXED."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 from usreg.cli.arguments import add_engine_options, add_spacing_option, engine_options
@@ -47,24 +48,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from usreg.ct.landmarks import read_pair, read_start
-    from usreg.files.choices import Choice
-    from usreg.recordings import Recordings
+    from usreg.files.choices import Choice, read_ahead
 
     check(args, (args.fixed, args.moving, args.fixed_mask, args.moving_mask))
     landmarks = read_pair(args.fixed_landmarks, args.moving_landmarks)
-    recordings = Recordings.read(
+    with read_ahead(
         Choice(args.fixed, args.fixed_frame, args.fixed_spacing or args.spacing, args.fixed_r_waves),
         Choice(args.moving, args.moving_frame, args.moving_spacing or args.spacing, args.moving_r_waves),
-    )
+    ) as choices:
+        from usreg.recordings import Recordings
+
+        recordings = Recordings.read(*choices)
     options = {"fixed_mask": args.fixed_mask, "moving_mask": args.moving_mask, **engine_options(args)}
     result = recordings.register(initial=read_start(args.initial, landmarks), **options)
 
     def show() -> Shown:
+        from usreg.reports.picture import draw_picture
+
         (fixed, fixed_frames), (moving, moving_frames) = recordings.at_like_phases(result)
+        draw = partial(draw_picture, fixed, moving, result)
         if len(recordings.fixed.frames) + len(recordings.moving.frames) == 2:
-            return Shown(fixed, moving, {}, {})
+            return Shown(fixed, moving, draw, {}, {})
         rows = {"Frames shown": f"fixed {_in_words(fixed_frames)}, moving {_in_words(moving_frames)}"}
-        return Shown(fixed, moving, rows, {"fixed_frames_shown": fixed_frames, "moving_frames_shown": moving_frames})
+        fields = {"fixed_frames_shown": fixed_frames, "moving_frames_shown": moving_frames}
+        return Shown(fixed, moving, draw, rows, fields)
 
     return deliver(args, result, show, landmarks)
 

@@ -30,18 +30,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import usreg
     from usreg.files import check_outputs, write_volume
-    from usreg.files.choices import Choice
+    from usreg.files.choices import Choice, read_ahead
     from usreg.files.formats import VOLUME_OUTPUTS, require_extension
     from usreg.files.write_sequences import write_volume_sequence
 
     check_outputs([args.output], filter(None, (*args.recordings, args.weights)))
     require_extension(args.output, VOLUME_OUTPUTS)
-    sequences = [Choice(path, spacing=args.spacing).read_sequence() for path in args.recordings]
+    with read_ahead(*(Choice(path, spacing=args.spacing) for path in args.recordings)) as choices:
+        from usreg.tracking.mosaic import stitch
+
+        sequences = [choice.read_sequence() for choice in choices]
     if len(sequences[0].frames) > 1 and args.output.suffix.lower() != ".nrrd":
         raise InputError(f"{args.output}: a wide heartbeat is written as NRRD; name the file such as wide.seq.nrrd")
-    mosaic = usreg.stitch(sequences, **engine_options(args))
+    mosaic = stitch(sequences, **engine_options(args))
     results, wide = mosaic.registrations, mosaic.volume
     joined = results[0].trusted and any(result.trusted for result in results[1:])
     rows = {f"Recording {n}": _in_words(*pair) for n, pair in enumerate(zip(args.recordings, results, strict=True))}
@@ -64,5 +66,5 @@ def run(args: argparse.Namespace) -> int:
 def _in_words(path: Path, result: "Registration") -> str:
     if not result.trusted:
         return f"{path}: LEFT OUT. {result.reason}"
-    motion = f"{result.rotation_deg:.1f} degrees, {result.shift_mm:.1f} mm"
-    return f"{path}: {motion}, expected error up to {result.expected_error_mm:.1f} mm"
+    motion = f"{result.rotation_deg:.1f} degrees, {result.shift_mm:.1f} mm, " if result.is_motion else ""
+    return f"{path}: {motion}expected error up to {result.expected_error_mm:.1f} mm"

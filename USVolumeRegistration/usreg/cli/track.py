@@ -12,6 +12,7 @@ from usreg.errors import InputError
 
 if TYPE_CHECKING:
     from usreg.files import Sequence
+    from usreg.files.choices import Choice
     from usreg.result import Registration
     from usreg.volume import Volume
 
@@ -47,15 +48,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from tqdm import tqdm
-
-    import usreg
     from usreg.files import check_outputs
     from usreg.files.atomic import written_together
-    from usreg.files.choices import Choice
-    from usreg.recordings import Recording
-    from usreg.reports.track import write_frames, write_stabilised, write_transforms
-    from usreg.reports.track_plot import write_plot
+    from usreg.files.choices import Choice, read_ahead
 
     paths = {label: args.output / name for label, name in _OUTPUTS.items()}
     stabilised = args.output / _STABILISED
@@ -67,14 +62,23 @@ def run(args: argparse.Namespace) -> int:
     check_outputs(paths.values(), inputs)
 
     beat = Choice(args.reference, args.reference_frames, args.reference_spacing or args.spacing)
-    reference = Recording.read(beat, "reference")
-    chosen = Choice(args.sequences[0], spacing=args.sequence_spacing or args.spacing)
-    sequence, images = _read(args.sequences, args.second_plane, chosen.spacing)
-    tracker = usreg.Tracker(reference.frames, mask=args.mask, **engine_options(args))
+    spacing = args.sequence_spacing or args.spacing
+    clips = [Choice(path, spacing=spacing) for path in filter(None, (*args.sequences, args.second_plane))]
+    with read_ahead(beat, *clips) as (beat, *clips):
+        from tqdm import tqdm
+
+        from usreg.recordings import Recording
+        from usreg.reports.track import write_frames, write_stabilised, write_transforms
+        from usreg.reports.track_plot import write_plot
+        from usreg.tracking.tracker import Tracker
+
+        reference = Recording.read(beat, "reference")
+        sequence, images = _read(clips[: len(args.sequences)], clips[-1] if args.second_plane else None)
+    tracker = Tracker(reference.frames, mask=args.mask, **engine_options(args))
     results, lost = [], 0
     with tqdm(images, "Tracking", unit="frame") as progress:
         for frame in progress:
-            results.append(tracker.update(frame).made_with(**reference.typed, **chosen.typed("sequence")))
+            results.append(tracker.update(frame).made_with(**reference.typed, **clips[0].typed("sequence")))
             lost += not results[-1].trusted
             progress.set_postfix(lost=lost, refresh=False)
 
@@ -98,17 +102,16 @@ def run(args: argparse.Namespace) -> int:
     return NOT_TRUSTED if lost else TRUSTED
 
 
-def _read(paths: list[Path], second_plane: Path | None, spacing: str) -> tuple["Sequence", list[tuple["Volume", ...]]]:
+def _read(choices: list["Choice"], second_plane: "Choice | None") -> tuple["Sequence", list[tuple["Volume", ...]]]:
     """The files as one sequence, which has times only if it is one file, and the images of each of its frames."""
     from usreg.files import Sequence
-    from usreg.files.choices import Choice
 
-    clips = [Choice(path, spacing=spacing).read_sequence() for path in paths]
+    clips = [choice.read_sequence() for choice in choices]
     images: list[tuple[Volume, ...]] = [(frame,) for clip in clips for frame in clip.frames]
     if second_plane:
-        first, second = clips[-1].frames, Choice(second_plane, spacing=spacing).read_sequence().frames
+        first, second = clips[-1].frames, second_plane.read_sequence().frames
         if len(first) != len(second) or any(min(frames[0].voxels.shape) > 1 for frames in (first, second)):
-            raise InputError(f"{second_plane}: it and {paths[-1]} must hold the same number of 2D images")
+            raise InputError(f"{second_plane.path}: it and {choices[-1].path} must hold the same number of 2D images")
         images[-len(first) :] = zip(first, second, strict=True)
     return clips[0] if len(clips) == 1 else Sequence(tuple(planes[0] for planes in images), None), images
 
@@ -131,9 +134,10 @@ def _summary(results: list["Registration"], views: int) -> dict[str, str]:
     rows = {"Trusted": f"{len(trusted)} of {len(results)} frames"}
     if reasons := Counter(result.reason for result in results if not result.trusted):
         rows["LOST"] = f"{reasons.total()} of {len(results)} frames. {reasons.most_common(1)[0][0]}"
-    if trusted:
-        degrees, mm = max(result.rotation_deg for result in trusted), max(result.shift_mm for result in trusted)
+    if moved := [result for result in trusted if result.is_motion]:
+        degrees, mm = max(result.rotation_deg for result in moved), max(result.shift_mm for result in moved)
         rows["Motion"] = f"up to {degrees:.1f} degrees, {mm:.1f} mm"
+    if trusted:
         rows["Expected error"] = f"{median(result.expected_error_mm for result in trusted):.1f} mm in the median frame"
     if views > 1:
         rows["Views"] = f"{views - 1} learned besides the reference's"

@@ -1,7 +1,10 @@
 """A file with the frames and spacing that a user typed for it, on the command line or in a list."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from usreg.errors import InputError
@@ -13,12 +16,14 @@ _FRAMES = re.compile(r"(\d{1,9})(?:\.0|-(\d{1,9}))?")  # pandas writes a column 
 
 @dataclass(frozen=True)
 class Choice:
-    """All but `path` are text, and empty where not given."""
+    """What was typed is text, and empty where not given."""
 
     path: Path
     frame: str = ""
     spacing: str = ""
     r_waves: str = ""
+    reading: Future[Sequence] | None = field(default=None, compare=False, repr=False)
+    """Set by `read_ahead`."""
 
     def typed(self, role: str) -> dict[str, str]:
         """The choices, for a result's record."""
@@ -26,7 +31,7 @@ class Choice:
 
     def read_sequence(self) -> Sequence:
         """The whole file."""
-        return read_sequence(self.path, self._spacing()).calibrated()
+        return self.reading.result() if self.reading else read_sequence(self.path, self._spacing()).calibrated()
 
     def numbers(self, sequence: Sequence) -> list[int]:
         """The frames that are named, in order, or else all."""
@@ -60,6 +65,21 @@ class Choice:
             return _decimals(self.r_waves)
         except ValueError:
             raise wrong from None
+
+
+@contextmanager
+def read_ahead(*choices: Choice) -> Iterator[list[Choice]]:
+    """The same choices, whose files another thread reads while the caller imports torch, which takes as long.
+
+    A file that is named twice is read once. The block must read no other: ITK keeps its errors in global state.
+    """
+    pool = ThreadPoolExecutor(1)
+    try:
+        files = [Choice(choice.path, spacing=choice.spacing) for choice in choices]
+        readings = {file: pool.submit(file.read_sequence) for file in dict.fromkeys(files)}
+        yield [replace(choice, reading=readings[file]) for choice, file in zip(choices, files, strict=True)]
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _decimals(text: str) -> list[float]:

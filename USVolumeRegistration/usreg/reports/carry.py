@@ -42,6 +42,8 @@ def carry_image(path: Path, matrix: np.ndarray, output: Path, onto: Path | None,
     if onto:
         labels = bool(segments) or is_label_map(frames[0].voxels) if labels is None else labels
         grid = read_sequence(onto).calibrated().frames[0]
+        if not (_reaches(frames[0], grid) or _reaches(grid, frames[0])):
+            raise InputError(f"{path}: none of it lands on {onto}; check the transform, and its direction (--inverse)")
         frames = [resample(frame, grid, labels=labels) for frame in frames]
         done = "the nearest voxels, as for labels" if labels else "linearly interpolated voxels"
     if segments:
@@ -52,6 +54,14 @@ def carry_image(path: Path, matrix: np.ndarray, output: Path, onto: Path | None,
     else:
         write_volume(frames[0], output)
     return done
+
+
+def _reaches(one: Volume, other: Volume) -> bool:
+    """Whether any of a lattice of points over the grid of `one` lies in the grid of `other`."""
+    lattice = np.indices((17, 17, 17)).reshape(3, -1).T / 16 * np.subtract(one.voxels.shape[::-1], 1)
+    to_other = np.linalg.solve(other.voxel_to_world, one.voxel_to_world)
+    voxels = lattice @ to_other[:3, :3].T + to_other[:3, 3] + 0.5
+    return bool(((voxels >= 0) & (voxels <= other.voxels.shape[::-1])).all(1).any())
 
 
 def _write_segmentation(layers: list[Volume], keys: Mapping[str, str], path: Path) -> None:

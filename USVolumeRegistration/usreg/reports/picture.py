@@ -8,7 +8,6 @@ from PIL import Image, ImageDraw
 
 from usreg.files.atomic import atomic_write
 from usreg.reports.drawing import AMBER, FAINT, GREEN, MAGENTA, PAPER, TEXT, scale_bar, white_of, write_line
-from usreg.reports.fusion import draw_fusion
 from usreg.result import Registration
 from usreg.scan.resample import resample
 from usreg.volume import Volume
@@ -18,20 +17,20 @@ _PLANES = ((0, 2), (1, 2), (0, 1))  # the fixed volume's axes that run across an
 _LEGEND = ("Fixed", "Moving", "Grey where they agree")
 
 
-def write_picture(fixed: Volume, moving: Volume, result: Registration, path: str | PathLike[str]) -> None:
+def write_picture(picture: Image.Image, path: str | PathLike[str]) -> None:
     with atomic_write(path) as scratch:
-        (draw_fusion if result.in_ct else draw_picture)(fixed, moving, result).save(scratch)
+        picture.save(scratch)
 
 
 def draw_picture(fixed: Volume, moving: Volume, result: Registration) -> Image.Image:
-    """Fixed in magenta and moving in green. Both are as from `as_ultrasound`.
+    """Fixed in magenta and moving in green. Each is as from `as_ultrasound`, or a 2D image from `as_echo`.
 
-    A volume has a row of three planes for before and another for after. A 2D image has the two side by side.
+    Volumes have a row of three planes for before and another for after. A 2D image has the two side by side.
     """
-    flat = len(fixed.voxels) == 1
+    flat = 1 in (len(fixed.voxels), len(moving.voxels))
+    moves = flat and len(fixed.voxels) > 1  # the tiles then lie in the moving image, wherever that is
     side = (3 * _TILE + _GAP) // 2 if flat else _TILE
-    planes, mm_per_pixel = _planes(fixed, _PLANES[-1:] if flat else _PLANES, side)
-    fixed_tiles = _tiles(fixed, planes, white_of(fixed))
+    planes, mm_per_pixel = _planes(moving if moves else fixed, _PLANES[-1:] if flat else _PLANES, side)
     verdict = [] if result.trusted else textwrap.wrap(f"Not trusted. {result.reason}", 115)
     step = _LINE + side + _GAP
     after = (_MARGIN + side + _GAP, _MARGIN) if flat else (_MARGIN, _MARGIN + step)
@@ -44,13 +43,15 @@ def draw_picture(fixed: Volume, moving: Volume, result: Registration) -> Image.I
     as_placed = np.isfinite(result.similarity_before) and "initial" not in result.options
     before = f"similarity {result.similarity_before:.2f}" if as_placed else "as the files place them"
     panels = (
-        ((_MARGIN, _MARGIN), "Before", before, moving),
-        (after, "After", f"similarity {result.similarity_after:.2f}{motion}", moving.moved(result.moving_to_fixed)),
+        ((_MARGIN, _MARGIN), "Before", before, np.eye(4)),
+        (after, "After", f"similarity {result.similarity_after:.2f}{motion}", result.moving_to_fixed),
     )
-    white = white_of(moving)
-    for (x, y), title, detail, placed in panels:
+    whites = white_of(fixed), white_of(moving)
+    for (x, y), title, detail, pose in panels:
         write_line(draw, x, y, _LETTERS, (title, TEXT), (detail, FAINT))
-        for n, (magenta, green) in enumerate(zip(fixed_tiles, _tiles(placed, planes, white), strict=True)):
+        for n, plane in enumerate(planes):
+            cut = plane.moved(pose) if moves else plane
+            magenta, green = _tile(fixed, cut, whites[0]), _tile(moving.moved(pose), cut, whites[1])
             picture.paste(Image.fromarray(np.dstack([magenta, green, magenta])), (x + n * (side + _GAP), y + _LINE))
     legend = zip(_LEGEND, (MAGENTA, GREEN, FAINT), strict=True)
     write_line(draw, _MARGIN, foot, _LETTERS, *legend)
@@ -78,5 +79,5 @@ def _planes(fixed: Volume, axes: tuple[tuple[int, int], ...], side: int) -> tupl
     return planes, mm_per_pixel
 
 
-def _tiles(volume: Volume, planes: list[Volume], white: float) -> list[np.ndarray]:
-    return [(255 * np.clip(resample(volume, plane).voxels[0] / white, 0, 1)).astype(np.uint8) for plane in planes]
+def _tile(volume: Volume, plane: Volume, white: float) -> np.ndarray:
+    return (255 * np.clip(resample(volume, plane).voxels[0] / white, 0, 1)).astype(np.uint8)

@@ -30,6 +30,8 @@ _PANELS = (
 )
 _BACKGROUND, _GRID, _LOST, _TRUSTED = "#1d2027", "#333843", "#4a3a1f", "#3fb950"
 _MOST_DOTS = 100
+_MARGINS = {"left": 0.05, "right": 0.98, "top": 0.95, "bottom": 0.08, "hspace": 0.3}
+"""Fixed, since a layout engine would draw the figure twice."""
 
 
 def write_plot(results: list[Registration], times: np.ndarray | None, path: Path) -> None:
@@ -41,11 +43,10 @@ def write_plot(results: list[Registration], times: np.ndarray | None, path: Path
 def draw_plot(results: list[Registration], times: np.ndarray | None) -> "Figure":
     """A bare Figure, which needs no window and leaves pyplot's backend and figures alone."""
     from matplotlib.figure import Figure  # slower to import than a short sequence is to track
-    from matplotlib.layout_engine import ConstrainedLayoutEngine
     from matplotlib.ticker import MaxNLocator
 
-    figure = Figure(figsize=(11.4, 7), layout=ConstrainedLayoutEngine(w_pad=0.15, h_pad=0.08))
-    strip, *panels = figure.subplots(1 + len(_PANELS), sharex=True, height_ratios=[1, *(p.height for p in _PANELS)])
+    figure, heights = Figure(figsize=(11.4, 7)), [1, *(panel.height for panel in _PANELS)]
+    strip, *panels = figure.subplots(len(heights), sharex=True, height_ratios=heights, gridspec_kw=_MARGINS)
     if times is not None and (np.diff(times) > 0).all():
         x, label = times, "Time, s"
     else:
