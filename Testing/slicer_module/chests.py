@@ -4,14 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from Testing.slicer_module.scenes import (
-    A,
-    add_markups,
-    add_transform,
-    add_volume,
-    relative,
-    rigid,
-)
+from Testing.slicer_module.places import A, relative, rigid
+from Testing.slicer_module.scenes import add_markups, add_transform, add_volume
 from usreg.simulation import Heart, Scanner
 from usreg.simulation.chest import Chest
 

@@ -7,16 +7,8 @@ import numpy as np
 import pytest
 
 import usreg
-from Testing.slicer_module.scenes import (
-    add_roi,
-    add_transform,
-    add_volume,
-    relative,
-    rigid,
-    same_place,
-    snapshot,
-    to_world,
-)
+from Testing.slicer_module.places import relative, rigid, same_place, snapshot, to_world
+from Testing.slicer_module.scenes import add_roi, add_transform, add_volume
 from USVolumeRegistrationLib.scene.change import Change
 from USVolumeRegistrationLib.scene.placement import place
 from USVolumeRegistrationLib.scene.request import Request
@@ -29,7 +21,7 @@ def test_any_tree(logic, seed):
     def motion():
         return rigid(rng.uniform(10, 170), [rng.gauss(0, 1) for _ in "xyz"], [rng.gauss(0, 50) for _ in "xyz"])
 
-    tiny = usreg.Volume(np.ones((2, 2, 2), np.uint8), np.eye(4))
+    tiny = usreg.Volume(np.ones((3, 3, 3), np.uint8), np.eye(4))
     ct, *ultrasound = (add_volume(tiny, name) for name in ("ct", "a", "b", "c"))
     mask, transforms = add_roi((0, 0, 0), (9, 9, 9)), []
     for node in (*(add_transform(motion()) for _ in range(5)), ct, *ultrasound, mask):

@@ -5,14 +5,8 @@ import slicer
 from PySide6 import QtCore
 
 import usreg
-from Testing.slicer_module.scenes import (
-    TOLERANCE_MM,
-    C,
-    add_roi,
-    add_transform,
-    add_volume,
-    add_warp,
-)
+from Testing.slicer_module.places import TOLERANCE_MM, C
+from Testing.slicer_module.scenes import add_roi, add_transform, add_volume, add_warp
 
 
 def test_a_disabled_register_says_why(host, panel, pair):

@@ -9,21 +9,8 @@ from slicer import util
 from Testing.engine.screens import LEFT, TOP, on_screen, with_new_noise
 from Testing.examples import blocks
 from Testing.slicer_module.chests import POINTS, Scene, chest, view
-from Testing.slicer_module.scenes import (
-    FUSION_MM,
-    TOLERANCE_MM,
-    A,
-    add,
-    add_markups,
-    add_sequence,
-    add_transform,
-    add_volume,
-    relative,
-    rigid,
-    same_place,
-    snapshot,
-    to_world,
-)
+from Testing.slicer_module.places import FUSION_MM, TOLERANCE_MM, A, relative, rigid, same_place, snapshot, to_world
+from Testing.slicer_module.scenes import add, add_markups, add_sequence, add_transform, add_volume
 from usreg.simulation import Heart, Scanner, mean_error_mm
 from USVolumeRegistrationLib.example import addExample
 from USVolumeRegistrationLib.process import jobs

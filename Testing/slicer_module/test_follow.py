@@ -9,7 +9,8 @@ import slicer
 from slicer import util
 
 from Testing.slicer_module.children import interpreters, voxel_files
-from Testing.slicer_module.scenes import TOLERANCE_MM, A, B, add_volume, relative, same_place, snapshot, to_world
+from Testing.slicer_module.places import TOLERANCE_MM, A, B, relative, same_place, snapshot, to_world
+from Testing.slicer_module.scenes import add_volume
 from usreg.simulation import Scanner, mean_error_mm, sector_points
 from usreg.simulation.procedure import Procedure, Stage
 from USVolumeRegistrationLib.panel import follower

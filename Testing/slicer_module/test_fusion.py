@@ -5,18 +5,8 @@ import pytest
 import slicer
 from slicer import util
 
-from Testing.slicer_module.scenes import (
-    TOLERANCE_MM,
-    B,
-    C,
-    add,
-    add_segmentation,
-    add_transform,
-    add_volume,
-    same_place,
-    snapshot,
-    to_world,
-)
+from Testing.slicer_module.places import TOLERANCE_MM, B, C, same_place, snapshot, to_world
+from Testing.slicer_module.scenes import add, add_segmentation, add_transform, add_volume
 
 either_side = pytest.mark.parametrize("follows", [False, True], ids=["ultrasound moves", "CT follows"])
 

@@ -7,10 +7,8 @@ from slicer import util
 
 import usreg
 from Testing.slicer_module.chests import POINTS, Scene, chest, view
+from Testing.slicer_module.places import FUSION_MM, A, B, relative, rigid, same_place, snapshot
 from Testing.slicer_module.scenes import (
-    FUSION_MM,
-    A,
-    B,
     add,
     add_markups,
     add_segmentation,
@@ -18,10 +16,6 @@ from Testing.slicer_module.scenes import (
     add_transform,
     add_volume,
     add_warp,
-    relative,
-    rigid,
-    same_place,
-    snapshot,
 )
 from usreg.ct.points import read_points
 from USVolumeRegistrationLib.scene.fusion import fusionArguments
@@ -98,6 +92,8 @@ def test_paired_landmarks_give_the_start_and_stay_on_their_images(host, panel, c
     click_in_a_view(host, _under(B, on_tee[3:]))
     host.click(ui.fuseButton)
     assert scene.error_mm() < FUSION_MM
+    gaps = np.subtract(*(util.arrayFromMarkupsControlPoints(node, world=True) for node in (ct_list, tee_list)))
+    assert f"The landmarks lie {np.linalg.norm(gaps, axis=1).mean():.1f} mm apart" in ui.detailsLabel.text
     assert same_place(relative(scene.ct, ct_list), np.eye(4)) and same_place(relative(scene.fixed, tee_list), np.eye(4))
 
     util.updateMarkupsControlPointsFromArray(tee_list, on_tee[::-1] * 3)

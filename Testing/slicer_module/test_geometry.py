@@ -7,19 +7,8 @@ import slicer
 from slicer import util
 
 import usreg
-from Testing.slicer_module.scenes import (
-    TOLERANCE_MM,
-    A,
-    B,
-    C,
-    add_transform,
-    add_volume,
-    add_warp,
-    rigid,
-    same_place,
-    snapshot,
-    to_world,
-)
+from Testing.slicer_module.places import TOLERANCE_MM, A, B, C, rigid, same_place, snapshot, to_world
+from Testing.slicer_module.scenes import add_transform, add_volume, add_warp
 
 
 def test_the_output_holds_the_result_and_the_moving_volume(logic, story):

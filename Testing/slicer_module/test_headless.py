@@ -8,7 +8,7 @@ import pytest
 import SimpleITK as sitk
 
 from Testing.slicer_host.shell import SOURCE
-from Testing.slicer_module.scenes import TOLERANCE_MM
+from Testing.slicer_module.places import TOLERANCE_MM
 from usreg.files import read_transform
 
 SCRIPT = SOURCE / "Resources/Scripts/headless.py"

@@ -6,7 +6,8 @@ import slicer
 from slicer import util
 
 import usreg
-from Testing.slicer_module.scenes import TOLERANCE_MM, add, add_transform, snapshot, to_world
+from Testing.slicer_module.places import TOLERANCE_MM, snapshot, to_world
+from Testing.slicer_module.scenes import add, add_transform
 from usreg.files import write_volume
 from USVolumeRegistrationLib.scene.request import Request
 
@@ -43,7 +44,7 @@ def test_other_ways_to_store_grey(logic, story, convert, class_name):
     [
         pytest.param(lambda v: v // 64, "vtkMRMLLabelMapVolumeNode", "label map", id="label map node"),
         pytest.param(lambda v: v // 64, SCALAR, "label map", id="labels in a scalar node"),
-        pytest.param(lambda v: v[48:49], SCALAR, "one slice", id="one slice"),
+        pytest.param(lambda v: v[48:49], SCALAR, "2D image", id="one slice"),
         pytest.param(np.zeros_like, SCALAR, "empty|constant", id="zeros"),
         pytest.param(lambda v: np.stack([v, v // 2, v], -1), VECTOR, "colour", id="Doppler"),
     ],

@@ -10,7 +10,7 @@ import pytest
 from slicer import util
 
 from Testing.slicer_host.shell import SOURCE
-from Testing.slicer_module.scenes import TOLERANCE_MM
+from Testing.slicer_module.places import TOLERANCE_MM
 from USVolumeRegistrationLib import install
 
 

@@ -5,17 +5,8 @@ import pytest
 from slicer import util
 
 import usreg
-from Testing.slicer_module.scenes import (
-    TOLERANCE_MM,
-    B,
-    add,
-    add_roi,
-    add_segmentation,
-    add_transform,
-    add_volume,
-    same_place,
-    to_world,
-)
+from Testing.slicer_module.places import TOLERANCE_MM, B, same_place, to_world
+from Testing.slicer_module.scenes import add, add_roi, add_segmentation, add_transform, add_volume
 from USVolumeRegistrationLib.scene.esophagus import checkEsophagus, esophagusPoints
 from USVolumeRegistrationLib.scene.request import Request
 

@@ -11,7 +11,8 @@ from vtk.util.numpy_support import vtk_to_numpy
 
 from Testing.slicer_host.screen import Screen
 from Testing.slicer_module.chests import view
-from Testing.slicer_module.scenes import A, B, C, add_transform, add_volume, add_warp, rigid, same_place, to_world
+from Testing.slicer_module.places import A, B, C, rigid, same_place, to_world
+from Testing.slicer_module.scenes import add_transform, add_volume, add_warp
 from usreg import Volume
 from usreg.simulation import sector_points
 from USVolumeRegistrationLib.display.layers import STYLES

@@ -11,18 +11,8 @@ from slicer import util
 
 import usreg
 from Testing.slicer_host import sample_data
-from Testing.slicer_module.scenes import (
-    TOLERANCE_MM,
-    B,
-    C,
-    add_transform,
-    add_volume,
-    relative,
-    rigid,
-    same_place,
-    snapshot,
-    to_world,
-)
+from Testing.slicer_module.places import TOLERANCE_MM, B, C, relative, rigid, same_place, snapshot, to_world
+from Testing.slicer_module.scenes import add_transform, add_volume
 from usreg.options import METHODS
 from usreg.simulation import probe_movement
 from USVolumeRegistrationLib.display.layers import STYLES

@@ -7,20 +7,8 @@ from slicer import util
 
 import usreg
 from Testing.slicer_module.children import voxel_files
-from Testing.slicer_module.scenes import (
-    TOLERANCE_MM,
-    A,
-    B,
-    add,
-    add_roi,
-    add_sequence,
-    add_transform,
-    add_volume,
-    relative,
-    same_place,
-    snapshot,
-    to_world,
-)
+from Testing.slicer_module.places import TOLERANCE_MM, A, B, relative, same_place, snapshot, to_world
+from Testing.slicer_module.scenes import add, add_roi, add_sequence, add_transform, add_volume
 from usreg.simulation import mean_error_mm
 from USVolumeRegistrationLib.panel.parameters import CHOICES
 
@@ -61,6 +49,7 @@ def test_playback_stays_fused_and_a_lost_frame_is_flagged(host, panel, beating, 
 
     browser.SetSelectedItemNumber(3)
     assert host.banner() == "TRACKING LOST"
+    assert panel.ui.verdictLabel.text.startswith("Trusted in 5 of 6 frames")
     assert beating.error_mm(moving, 2) < TOLERANCE_MM
     panel.ui.beforeButton.native.pressed.emit()
     assert beating.error_mm(moving, 2) > 10

@@ -6,18 +6,8 @@ import slicer
 from slicer import util
 
 import usreg
-from Testing.slicer_module.scenes import (
-    TOLERANCE_MM,
-    B,
-    C,
-    add_sequence,
-    add_transform,
-    add_volume,
-    relative,
-    same_place,
-    snapshot,
-    to_world,
-)
+from Testing.slicer_module.places import TOLERANCE_MM, B, C, relative, same_place, snapshot, to_world
+from Testing.slicer_module.scenes import add_sequence, add_transform, add_volume
 from usreg.scan.resample import resample
 from USVolumeRegistrationLib.panel.status import BAD, DOUBT
 from USVolumeRegistrationLib.scene.request import Request

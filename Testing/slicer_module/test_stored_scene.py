@@ -3,7 +3,7 @@
 import pytest
 import slicer
 
-from Testing.slicer_module.scenes import relative
+from Testing.slicer_module.places import relative
 from Testing.stored import STORED
 
 

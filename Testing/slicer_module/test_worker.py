@@ -7,7 +7,8 @@ import pytest
 import slicer
 
 from Testing.slicer_module.children import interpreters, voxel_files
-from Testing.slicer_module.scenes import TOLERANCE_MM, add_warp, snapshot
+from Testing.slicer_module.places import TOLERANCE_MM, snapshot
+from Testing.slicer_module.scenes import add_warp
 
 
 def start_run(host, panel):

@@ -9,14 +9,13 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 import usreg
 from USVolumeRegistrationLib import install
-from USVolumeRegistrationLib.scene.alignment import recordFusion
 from USVolumeRegistrationLib.scene.change import Change
 from USVolumeRegistrationLib.scene.fusion import checkFusion, fusionArguments, placeFusion
 from USVolumeRegistrationLib.scene.mosaic import Views, addMosaic, stitchArguments
 from USVolumeRegistrationLib.scene.placement import checkOutput, place, placeSequence
 from USVolumeRegistrationLib.scene.request import Request
 from USVolumeRegistrationLib.scene.sequences import frameCount
-from USVolumeRegistrationLib.scene.volumes import framesInProbeFrame
+from USVolumeRegistrationLib.scene.ties import Contents, addTie
 
 
 class USVolumeRegistrationLogic(ScriptedLoadableModuleLogic):
@@ -59,8 +58,11 @@ class USVolumeRegistrationLogic(ScriptedLoadableModuleLogic):
         if not request.tracksSequence():
             raise usreg.InputError(_('"{node}" is not part of a sequence.').format(node=movingNode.GetName()))
         install.ensure()
-        tracker = usreg.Tracker(**request.trackerArguments())
-        results = [tracker.update(frame) for frame in framesInProbeFrame(movingNode)]
+        from USVolumeRegistrationLib.process import jobs  # It needs torch.
+
+        tracking = jobs.Tracking()
+        tracking.start(**request.trackerArguments())
+        results = [tracking.update(*images)["result"] for images in request.framesToTrack()]
         if any(result.trusted for result in results):
             self.applySequence(request, results)
         return results
@@ -87,17 +89,20 @@ class USVolumeRegistrationLogic(ScriptedLoadableModuleLogic):
         install.ensure()
         mosaic = usreg.stitch(**arguments)
         results = mosaic.registrations[1:]
-        return addMosaic(fixedNode, mosaic.frames) if any(result.trusted for result in results) else None, results
+        return addMosaic(fixedNode, mosaic.frames, results), results
 
     def check(self, request: Request) -> None:
         """Raise `usreg.InputError`, saying what to change, if the request cannot run."""
         request.check()
         checkOutput(request)
 
-    def apply(self, request: Request, result: usreg.Registration) -> slicer.vtkMRMLLinearTransformNode:
-        """Put a result in the scene, trusted or not. Returns the output transform."""
+    def apply(
+        self, request: Request, result: usreg.Registration, seen: Contents | None = None
+    ) -> slicer.vtkMRMLLinearTransformNode:
+        """Put a result in the scene, trusted or not. Returns the output transform. `seen` is as for `addTie`."""
         self.check(request)
         self.lastChange = Change(request.output, partial(place, request, result.moving_to_fixed))
+        self.lastChange.added.append(addTie(request.fixed, request.moving, _errorMm(result), seen))
         return self.lastChange.output
 
     def applySequence(self, request: Request, results: list[usreg.Registration]) -> slicer.vtkMRMLLinearTransformNode:
@@ -107,10 +112,12 @@ class USVolumeRegistrationLogic(ScriptedLoadableModuleLogic):
         self.lastChange = Change(request.output, partial(placeSequence, request, results))
         return self.lastChange.output
 
-    def applyFusion(self, request: Request, result: usreg.Registration) -> slicer.vtkMRMLLinearTransformNode:
+    def applyFusion(
+        self, request: Request, result: usreg.Registration, seen: Contents | None = None
+    ) -> slicer.vtkMRMLLinearTransformNode:
         checkFusion(request)
         self.lastChange = Change(None, partial(placeFusion, request, result.moving_to_fixed))
-        recordFusion(self.lastChange.output, request, result)
+        self.lastChange.added.append(addTie(request.fixed, request.ct, _errorMm(result), seen))
         return self.lastChange.output
 
     def undo(self) -> None:
@@ -118,3 +125,7 @@ class USVolumeRegistrationLogic(ScriptedLoadableModuleLogic):
         change, self.lastChange = self.lastChange, None
         if change:
             change.undo()
+
+
+def _errorMm(result: usreg.Registration) -> float | None:
+    return result.expected_error_mm if result.trusted else None

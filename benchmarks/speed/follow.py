@@ -25,7 +25,8 @@ def main() -> None:
 
     host = boot()
     import usreg
-    from Testing.slicer_module.scenes import add_sequence, add_volume, to_world
+    from Testing.slicer_module.places import to_world
+    from Testing.slicer_module.scenes import add_sequence, add_volume
     from usreg.simulation import mean_error_mm, probe_movement
     from usreg.simulation.procedure import Procedure
 

@@ -5,6 +5,7 @@ import slicer
 import vtk
 from vtk.util.numpy_support import numpy_to_vtk
 
+from usreg.reports.contour_level import contour_level
 from USVolumeRegistrationLib.scene.volumes import arrayFromImage, voxelToWorld
 
 SPACING_MM = 1.5
@@ -12,7 +13,6 @@ SPACING_MM = 1.5
 BLUR_MM = 1.2
 HEART_MM = 45.0
 """Within this distance of the middle of a sector there is heart, and little bone."""
-LUNG_HU, FAT_EDGE_HU, MUSCLE_HU, CONTRAST_HU, HIGHEST_LEVEL_HU = -200, -30, 50, 130, 200
 
 
 def ctSurface(ct: slicer.vtkMRMLVolumeNode, middle: np.ndarray, radiusMm: float, level: int | None) -> vtk.vtkPolyData:
@@ -31,7 +31,7 @@ def ctSurface(ct: slicer.vtkMRMLVolumeNode, middle: np.ndarray, radiusMm: float,
         first, last = (
             ((middle - origin + side * HEART_MM / spacing) / step).clip(0).astype(int)[::-1] for side in (-1, 1)
         )
-        level = automaticLevel(values[tuple(map(slice, first, last))])
+        level = contour_level(values[tuple(map(slice, first, last))])
 
     image = vtk.vtkImageData()
     image.SetDimensions(*count)
@@ -57,13 +57,3 @@ def ctSurface(ct: slicer.vtkMRMLVolumeNode, middle: np.ndarray, radiusMm: float,
     near.SetInputConnection(surface.GetOutputPort())
     near.Update()
     return near.GetOutput()
-
-
-def automaticLevel(heart: np.ndarray) -> int:
-    """Halfway from muscle to blood with contrast. Without contrast, the only edge is that of the fat around the heart.
-
-    The level is capped so that the right heart, which often holds less contrast, is outlined too.
-    """
-    tissue = heart[heart > LUNG_HU]
-    blood = np.quantile(tissue, 0.95) if tissue.size else MUSCLE_HU
-    return FAT_EDGE_HU if blood < CONTRAST_HU else round(min((MUSCLE_HU + blood) / 2, HIGHEST_LEVEL_HU))

@@ -14,13 +14,14 @@ from USVolumeRegistrationLib.example import addExample
 from USVolumeRegistrationLib.panel.follower import Follower
 from USVolumeRegistrationLib.panel.recording import RecordingRun
 from USVolumeRegistrationLib.panel.runner import Runner
-from USVolumeRegistrationLib.panel.status import Status, frameNotes
+from USVolumeRegistrationLib.panel.status import Status, frameNotes, planeNotes
 from USVolumeRegistrationLib.scene.fusion import fusionArguments
 from USVolumeRegistrationLib.scene.mosaic import addMosaic, stitchArguments
-from USVolumeRegistrationLib.scene.placement import outputMatrix
+from USVolumeRegistrationLib.scene.placement import liesAsFound, outputMatrix
 from USVolumeRegistrationLib.scene.request import NODE_ROLES, Request
-from USVolumeRegistrationLib.scene.sequences import frameCount
-from USVolumeRegistrationLib.scene.volumes import framesInProbeFrame, volumeFromNode
+from USVolumeRegistrationLib.scene.sequences import frameCount, frameShown
+from USVolumeRegistrationLib.scene.ties import areTied, contentsOf
+from USVolumeRegistrationLib.scene.volumes import volumeFromNode
 
 
 class Controller(Runner):
@@ -30,27 +31,33 @@ class Controller(Runner):
         if request.tracksSequence():
             self._track(request, notes)
             return
+        seen, frame = contentsOf(request.fixed, request.moving), frameShown(request.moving)
 
         def arguments() -> dict[str, Any]:
             self.logic.check(request)
             return request.arguments()
 
+        def holds() -> bool:
+            sameFrame = request.movingFrames != "shown" or frameShown(request.moving) == frame
+            return sameFrame and areTied(request.fixed, request.moving)
+
         def onDone(result: Registration) -> None:
-            apply = partial(self._place, self.logic.apply, request, result)
-            self._offer(result.trusted, apply, partial(Status.ofResult, result, request, notes))
+            apply = partial(self._place, partial(self.logic.apply, seen=seen), request, result)
+            self._offer(result.trusted, apply, partial(Status.ofResult, result, request, notes), holds)
 
         self._run(_("Registering…"), request, "register", arguments, onDone)
 
     def fuse(self) -> None:
         request = self.parameters().request()
-        notes = frameNotes((request.fixed, request.fixedFrames))
+        notes = frameNotes((request.fixed, request.fixedFrames)) + planeNotes(request)
+        seen, holds = contentsOf(request.fixed, request.ct), partial(areTied, request.fixed, request.ct)
 
         def onDone(result: Registration) -> None:
             def apply() -> None:
-                self.logic.applyFusion(request, result)
+                self.logic.applyFusion(request, result, seen)
                 self.views.showFusion(result)
 
-            self._offer(result.trusted, apply, partial(Status.ofFusion, result, notes))
+            self._offer(result.trusted, apply, partial(Status.ofFusion, result, notes), holds)
 
         self._run(_("Finding the TEE in the CT…"), request, "fuse", partial(fusionArguments, request), onDone)
 
@@ -84,16 +91,18 @@ class Controller(Runner):
     def stitch(self) -> None:
         request, views = self.parameters().request(), self.parameters().viewsToStitch()
         names = [node.GetName() for node in views]
+        seen = contentsOf(request.fixed)
 
         def onDone(mosaic: dict[str, Any]) -> None:
             results = mosaic["results"][1:]
             try:
-                if any(result.trusted for result in results):
-                    self.views.show(addMosaic(request.fixed, mosaic["frames"]), afresh=True)
+                if node := addMosaic(request.fixed, mosaic["frames"], results, seen):
+                    self.views.show(node, afresh=True)
             except InputError as error:
                 self._fail(str(error))
             else:
-                self._tell(Status.ofMosaic(list(zip(names, results, strict=True))))
+                status = Status.ofMosaic(list(zip(names, results, strict=True)))
+                self._tell(replace(status, holds=node and partial(areTied, request.fixed, node)))
 
         self._run(_("Stitching…"), request, "stitch", partial(stitchArguments, request, views), onDone)
 
@@ -132,13 +141,18 @@ class Controller(Runner):
             self._onChanged()
 
         def onDone(results: list[Registration]) -> None:
+            def holds() -> bool:
+                shown = frameShown(request.moving)
+                return shown < count and liesAsFound(request, results[shown].moving_to_fixed)
+
             status = Status.ofSequence(results, notes)
             if any(result.trusted for result in results):
-                self._apply(partial(self._place, self.logic.applySequence, request, results), status)
+                apply = partial(self._place, self.logic.applySequence, request, results)
+                self._apply(apply, replace(status, holds=holds))
             else:
                 self._tell(status)
 
-        run = RecordingRun(framesInProbeFrame(request.moving), self.worker, onProgress, onDone, self._fail)
+        run = RecordingRun(request.framesToTrack(), self.worker, onProgress, onDone, self._fail)
         self._startTracking(_("Tracking the sequence…"), request, run.proceed)
 
     def _startTracking(self, activity: str, request: Request, onStarted: Callable[[], None]) -> None:

@@ -15,7 +15,7 @@ from USVolumeRegistrationLib.panel.status import BAD, DOUBT, GOOD, Status, motio
 from USVolumeRegistrationLib.process.messages import Streamed
 from USVolumeRegistrationLib.process.worker import Worker
 from USVolumeRegistrationLib.scene.request import Request
-from USVolumeRegistrationLib.scene.volumes import gridOf, hasVoxels, inProbeFrame, isFlat
+from USVolumeRegistrationLib.scene.volumes import gridOf, hasVoxels, inProbeFrame
 
 STALE_SECONDS = 1.0
 """A pose from a volume older than this is not live. The slowest scanners send five volumes a second."""
@@ -126,10 +126,9 @@ class Follower:
 
     def _secondPlane(self) -> Volume | None:
         """Its node keeps the last image once the scanner has left biplane mode, so only a new one counts."""
-        node, seen = self._request.secondPlane, self._secondSeen
-        self._secondSeen = _modified(node)
-        isNew = node and node is not self.node and self._secondSeen > seen
-        return inProbeFrame(node) if isNew and isFlat(node) and isFlat(self.node) else None
+        seen, self._secondSeen = self._secondSeen, _modified(self._request.secondPlane)
+        node = self._request.secondPlaneOf(self.node)
+        return inProbeFrame(node) if node and self._secondSeen > seen else None
 
     def _onFrame(self, _node: slicer.vtkMRMLVolumeNode, _event: str) -> None:
         self._unsent = True

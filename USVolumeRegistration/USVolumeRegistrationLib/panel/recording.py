@@ -11,7 +11,7 @@ from USVolumeRegistrationLib.process.worker import Worker
 class RecordingRun:
     def __init__(
         self,
-        frames: Iterator[Volume],
+        frames: Iterator[tuple[Volume, Volume | None]],
         worker: Worker,
         onProgress: Callable[[int], None],
         onDone: Callable[[list[Registration]], None],
@@ -23,8 +23,8 @@ class RecordingRun:
 
     def proceed(self) -> None:
         try:
-            if volume := next(self._frames, None):
-                self._worker.send("track", {"volume": Streamed(volume)}, self._onTracked)
+            if images := next(self._frames, None):
+                self._worker.send("track", {"volume": Streamed(images[0]), "secondPlane": images[1]}, self._onTracked)
                 self._onProgress(len(self._results))
             else:
                 self._worker.send("stopTracking", {}, lambda _none: self._onDone(self._results))

@@ -1,6 +1,7 @@
 """The job that is running, and what the panel and the views must say about it. It touches no widget."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from subprocess import CalledProcessError
 from typing import Any
@@ -56,6 +57,12 @@ class Runner:
         if self.follower and (text := self.follower.warning()):
             return text
         return _("TRACKING LOST") if lostFrameIsShown() else ""
+
+    def presentStatus(self) -> Status | None:
+        if self.follower and self.follower.active:
+            return self.follower.status()
+        peeking = self.logic.lastChange and self.logic.lastChange.showingBefore
+        return self.status if peeking or not self.status else self.status.unlessOutdated()
 
     def warmUp(self) -> None:
         if not self.worker.running and not install.missing():
@@ -133,9 +140,11 @@ class Runner:
             self._fail(str(error))
         self._onChanged()
 
-    def _offer(self, trusted: bool, apply: Callable[[], object], status: Callable[[bool], Status]) -> None:
+    def _offer(
+        self, trusted: bool, apply: Callable[[], object], status: Callable[[bool], Status], holds: Callable[[], bool]
+    ) -> None:
         """Apply a trusted result, and hold back any other. `status` takes whether it was applied."""
-        accept = partial(self._apply, apply, status(True))
+        accept = partial(self._apply, apply, replace(status(True), holds=holds))
         if trusted:
             accept()
         else:

@@ -1,5 +1,6 @@
 """What the panel says, in plain words."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -26,6 +27,14 @@ class Status:
     errorMm: float | None = None
     """Of a trusted motion between two ultrasound volumes, which says nothing of the CT."""
     fusionFailed: bool = False
+    holds: Callable[[], bool] | None = None
+    """Of a result that was applied: whether the scene still shows it."""
+
+    def unlessOutdated(self) -> "Status":
+        if self.holds is None or self.holds():
+            return self
+        details = _("One of its images was moved, or has changed, so its verdict does not cover this overlay.")
+        return Status(_("The last result no longer applies"), details, DOUBT)
 
     def overCt(self, alignment: Alignment | None) -> "Status":
         """With what is known of the overlay on the CT, whose error is the fusion's and the motion's together."""
@@ -38,9 +47,10 @@ class Status:
             Origin.BY_HAND: _("The CT was placed by hand. Over the CT, the error of that placement comes on top."),
             Origin.FORCED: _("The fusion with the CT was not trusted, so the error over the CT is not known."),
             Origin.AS_LOADED: _(
-                "The CT and the reference TEE lie as they were loaded. Unless their files were aligned before, "
+                "The CT lies as it was loaded. Unless the files were aligned before, "
                 "the overlay on the CT is wrong: click Fuse."
             ),
+            Origin.CHANGED: _("The reference TEE or the CT holds another image than when it was aligned: click Fuse."),
             Origin.APART: _("The reference TEE lies outside the CT, so the overlay is wrong: click Fuse."),
         }
         line = lines[alignment.origin].format(total=self.errorMm + alignment.errorMm, fusion=alignment.errorMm)
@@ -68,6 +78,9 @@ class Status:
         if "us_frame" in result.signs:
             text = _("Frame {frame:.0f} of the ultrasound fits best. Check the overlay on that frame.")
             notes = [*notes, text.format(frame=result.signs["us_frame"] + 1)]
+        if "landmarks" in result.signs:
+            text = _("The landmarks lie {landmark_error_mm:.1f} mm apart, the worst {landmark_error_max_mm:.1f} mm.")
+            notes = [*notes, text.format(**result.signs)]
         overlap = _("The CT covers {overlap:.0%} of the sector.").format(overlap=result.overlap)
         check = [_("Check in each view that the CT's chambers lie on those of the ultrasound.")] * applied
         return replace(cls._ofVerdict(result, [overlap], notes + check, applied), fusionFailed=not applied)
@@ -134,6 +147,7 @@ def alignmentLine(alignment: Alignment) -> str:
         Origin.FUSED: _("Fused, with an expected error of up to {mm:.1f} mm."),
         Origin.BY_HAND: _("Placed by hand, with an error that is not known."),
         Origin.FORCED: _("Fused, but that fusion was not trusted."),
+        Origin.CHANGED: _("Not fused: an image has changed since it was aligned."),
     }
     return lines.get(alignment.origin, _("Not fused yet.")).format(mm=alignment.errorMm)
 
@@ -149,6 +163,17 @@ def frameNotes(*uses: tuple[slicer.vtkMRMLVolumeNode, str]) -> list[str]:
                 text = _('Used the whole of "{node}", {count} frames.')
             notes.append(text.format(frame=playback.shown() + 1, count=count, node=playback.sequence.GetName()))
     return notes
+
+
+def planeNotes(request: Request) -> list[str]:
+    """Say what Fuse uses of a biplane view."""
+    fixed = request.fixed
+    if second := request.secondPlaneOf(fixed):
+        text = _('Used both planes. To check "{node}", choose it as TEE on show, under Advanced.')
+        return [text.format(node=second.GetName())]
+    if fixed and hasVoxels(fixed) and fixed.GetImageData().GetDimensions()[2] == 2:
+        return [_("Used the first of the two planes, since one volume does not tell the angle between them.")]
+    return []
 
 
 def _errorLine(mm: float) -> str:

@@ -35,7 +35,8 @@ class Views:
         """The fixed ultrasound and the CT, each at the frame that was used, with the plan."""
         parameters = self._parameters()
         request = parameters.request()
-        for node, sign in ((request.ct, "ct_frame"), (request.fixed, "us_frame")):
+        second = request.secondPlaneOf(request.fixed)
+        for node, sign in ((request.ct, "ct_frame"), (second, "us_frame"), (request.fixed, "us_frame")):
             used = result.signs.get(sign, 0 if node is request.ct else None)
             if used is not None and frameCount(node) > 1 and (playback := Playback.of(node)):
                 playback.show(round(used))

@@ -15,7 +15,7 @@ from USVolumeRegistrationLib.panel.controller import Controller
 from USVolumeRegistrationLib.panel.form import Form
 from USVolumeRegistrationLib.panel.status import Status, alignmentLine
 from USVolumeRegistrationLib.panel.watcher import SceneWatcher
-from USVolumeRegistrationLib.scene.alignment import Alignment, Origin, alignmentOf
+from USVolumeRegistrationLib.scene.alignment import UNFUSED, Alignment, alignmentOf
 from USVolumeRegistrationLib.scene.fusion import checkFusion
 from USVolumeRegistrationLib.scene.mosaic import checkViews
 from USVolumeRegistrationLib.scene.request import Request
@@ -88,7 +88,7 @@ class USVolumeRegistrationWidget(ScriptedLoadableModuleWidget):
         self._showFuseStep(request, alignment)
         self._showRegisterStep(request, alignment)
         self._showWork()
-        status = follower.status() if follower else controller.status
+        status = controller.presentStatus()
         if status and status.fusionFailed and status is not self._status:
             ui.help.collapsed = False
         self._status = status
@@ -108,7 +108,7 @@ class USVolumeRegistrationWidget(ScriptedLoadableModuleWidget):
         ui, controller, obstacle = self.ui, self.controller, _obstacle(self.logic.check, request)
         ui.registerButton.enabled = not (controller.busy or obstacle)
         ui.followButton.enabled = controller.following or ui.registerButton.enabled
-        unfused = alignment.origin in (Origin.APART, Origin.AS_LOADED) if alignment else not request.fixed
+        unfused = alignment.origin in UNFUSED if alignment else not request.fixed
         ui.hintLabel.text = obstacle
         ui.hintLabel.visible = bool(obstacle and (request.moving or not unfused))  # Step 1 comes first.
         obstacle = _obstacle(partial(checkViews, views=controller.parameters().viewsToStitch()), request)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import usreg
+from usreg.ct.inputs import as_echo_planes
 from usreg.simulation import probe_movement
 from usreg.simulation.chest import Chest
 
@@ -26,11 +27,27 @@ def example() -> dict[str, Any]:
 
 
 def fuse(
-    landmarks: list[np.ndarray] | None = None, fallback: np.ndarray | None = None, **arguments: Any
+    us: list[usreg.Volume],
+    secondPlane: list[usreg.Volume] | None = None,
+    landmarks: list[np.ndarray] | None = None,
+    fallback: np.ndarray | None = None,
+    **arguments: Any,
 ) -> usreg.Registration:
-    """`usreg.locate`. If that finds nothing, the user may have placed a probe where it does not look: at `fallback`."""
+    """`usreg.locate`. If that finds nothing, the user may have placed a probe where it does not look: at `fallback`.
+
+    `landmarks` are those of the ultrasound and of the CT. Their error is added to the result's `signs`.
+    """
+    us = [_planes(frame)[0] for frame in us]  # Two slices of one volume do not tell the angle between them.
+    if secondPlane and len(as_echo_planes([us[0], secondPlane[0]])) != 2:
+        raise usreg.InputError(
+            f"{secondPlane[0].name}: the second plane is parallel to the first. Turn it about the beam by the "
+            "scanner's angle with a transform, or set Second plane to None under Advanced."
+        )
+    arguments["us"] = us + (secondPlane or [])
     if landmarks:
-        arguments["initial"] = usreg.Landmarks(*landmarks)
+        pairs = usreg.Landmarks(*landmarks)
+        result = usreg.locate(initial=pairs, **arguments)
+        return replace(result, signs=result.signs | pairs.figures(result))
     result = usreg.locate(**arguments)
     if not result.trusted and fallback is not None:
         with suppress(usreg.InputError):  # As when the images lie as they were loaded, far apart.
@@ -57,15 +74,16 @@ class Tracking:
         """A biplane view comes as two images, or as one volume of two slices."""
         if not self.tracker:
             raise RuntimeError("tracking has not been started")
-        if len(volume.voxels) == 2:
-            volume, secondPlane = (replace(volume, voxels=plane[None]) for plane in volume.voxels)
-        return {
-            "result": self.tracker.update([volume, secondPlane] if secondPlane else volume),
-            "state": self.tracker.state,
-        }
+        images = [*_planes(volume), *filter(None, [secondPlane])][:2]
+        return {"result": self.tracker.update(images), "state": self.tracker.state}
 
     def stop(self) -> None:
         self.tracker = None
+
+
+def _planes(volume: usreg.Volume) -> list[usreg.Volume]:
+    """The two images of a volume of two slices. Any other volume stays whole."""
+    return [replace(volume, voxels=plane[None]) for plane in volume.voxels] if len(volume.voxels) == 2 else [volume]
 
 
 _tracking = Tracking()

@@ -39,15 +39,16 @@ class Change:
         self._before = before = _State.of(output)
         self.output = place()
         self._after = after = _State.of(self.output)
-        self._added = [node for node in after.parents if node not in before.parents]
-        self._added += [playback.sequence for playback in {*after.playing.values()} - {*before.playing.values()}]
+        self.added = [node for node in after.parents if node not in before.parents]
+        """The nodes that `undo` removes."""
+        self.added += [playback.sequence for playback in {*after.playing.values()} - {*before.playing.values()}]
         self._moved = [node for node, parent in before.parents.items() if after.parents[node] is not parent]
-        self._showingBefore = False
+        self.showingBefore = False
 
     def showBefore(self, before: bool) -> None:
-        if before == self._showingBefore:
+        if before == self.showingBefore:
             return
-        self._showingBefore = before
+        self.showingBefore = before
         if before:  # Follow goes on writing the output after it is placed.
             self._after = replace(self._after, matrix=slicer.util.arrayFromTransformMatrix(self.output))
         state, other = (self._before, self._after) if before else (self._after, self._before)
@@ -68,5 +69,5 @@ class Change:
 
     def undo(self) -> None:
         self.showBefore(True)
-        for node in filter(slicer.mrmlScene.IsNodePresent, self._added):
+        for node in filter(slicer.mrmlScene.IsNodePresent, self.added):
             slicer.mrmlScene.RemoveNode(node)

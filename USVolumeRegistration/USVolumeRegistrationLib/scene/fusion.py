@@ -7,12 +7,13 @@ import slicer
 from slicer.i18n import tr as _
 
 from usreg import InputError
+from USVolumeRegistrationLib.scene.alignment import Alignment, Origin, alignmentOf
 from USVolumeRegistrationLib.scene.esophagus import checkEsophagus, esophagusPoints
 from USVolumeRegistrationLib.scene.frames import addTransform, ancestors, localToWorld, probeToWorld, worldToProbe
 from USVolumeRegistrationLib.scene.markups import checkLandmarks, landmarksIn
-from USVolumeRegistrationLib.scene.placement import CARRIES, annotations, attach, drawnOn
+from USVolumeRegistrationLib.scene.placement import CARRIES, annotations, attach, drawnOn, mosaicFamily
 from USVolumeRegistrationLib.scene.request import Request
-from USVolumeRegistrationLib.scene.sequences import Playback
+from USVolumeRegistrationLib.scene.sequences import Playback, frameCount
 from USVolumeRegistrationLib.scene.volumes import checkUltrasound, checkVoxels, chosenFrames, framesInProbeFrame
 
 Node: TypeAlias = slicer.vtkMRMLTransformableNode
@@ -25,6 +26,11 @@ def checkFusion(request: Request) -> None:
     if not request.fixed:
         raise InputError(_("Choose the reference TEE (fixed): the image or volume to find in the CT."))
     checkUltrasound(request.fixed)
+    if second := request.secondPlaneOf(request.fixed):
+        checkUltrasound(second)
+        if request.fixedFrames == "all" and frameCount(second) != frameCount(request.fixed):
+            text = _('The second plane "{node}", under Advanced, needs as many frames as the reference TEE.')
+            raise InputError(text.format(node=second.GetName()))
     checkVoxels(request.ct)
     localToWorld(request.ct)
     if request.esophagus:
@@ -44,6 +50,9 @@ def fusionArguments(request: Request) -> dict[str, Any]:
         "device": request.device,
         "same_phase": request.samePhase,
     }
+    if second := request.secondPlaneOf(fixed):
+        toFixed = worldToProbe(fixed) @ probeToWorld(second)
+        arguments["secondPlane"] = [frame.moved(toFixed) for frame in chosenFrames(second, request.fixedFrames)]
     if request.esophagus:
         arguments["esophagus"] = (esophagusPoints(request.esophagus, request.segment) @ worldToProbe(ct).T)[:, :3]
     placement = worldToProbe(fixed) @ probeToWorld(ct)
@@ -52,7 +61,8 @@ def fusionArguments(request: Request) -> dict[str, Any]:
         arguments["landmarks"] = [landmarksIn(node, worldToProbe(image)) for node, image in pairs]
     elif request.fromCurrentPosition:
         arguments["initial"] = placement
-    elif not request.esophagus:
+    elif not request.esophagus and alignmentOf(request) != Alignment(Origin.FORCED):
+        # A search near a rejected pose would not meet the rivals for which it was rejected.
         arguments["fallback"] = placement
     return arguments
 
@@ -88,7 +98,8 @@ def _branch(node: Node, still: Node) -> Node:
 def _ultrasoundSide(request: Request) -> list[Node]:
     """The fixed volume, the volumes registered to it, and what was drawn on them."""
     carried = [node.GetNodeReference(CARRIES) for node in slicer.util.getNodesByClass("vtkMRMLTransformNode")]
-    volumes = [node for node in (request.fixed, request.moving, *carried) if node and node is not request.ct]
+    views = (request.fixed, *mosaicFamily(request.fixed), request.secondPlaneOf(request.fixed))
+    volumes = [node for node in (*views, request.moving, *carried) if node and node is not request.ct]
     drawn = [node for volume in volumes for node in drawnOn(volume)]
     nodes = (*volumes, *drawn, *request.onFixed(), request.movingMask)
     return [node for node in nodes if node and node not in request.onCt()]

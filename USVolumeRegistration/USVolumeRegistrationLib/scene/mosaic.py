@@ -7,11 +7,12 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from usreg import InputError, Volume
+from usreg import InputError, Registration, Volume
 from USVolumeRegistrationLib.scene.frames import localToProbe, setParent
 from USVolumeRegistrationLib.scene.placement import MOSAIC_OF
 from USVolumeRegistrationLib.scene.request import Request
 from USVolumeRegistrationLib.scene.sequences import Playback
+from USVolumeRegistrationLib.scene.ties import Contents, addTie, contentsOf
 from USVolumeRegistrationLib.scene.volumes import addVolume, checkUltrasound, chosenFrames, isFlat
 
 Views = Sequence[slicer.vtkMRMLVolumeNode]
@@ -36,8 +37,18 @@ def stitchArguments(request: Request, views: Views) -> dict[str, Any]:
     return request.settings() | {"recordings": recordings}
 
 
-def addMosaic(fixed: slicer.vtkMRMLVolumeNode, frames: Sequence[Volume]) -> slicer.vtkMRMLScalarVolumeNode:
-    """It lies on the fixed volume, and moves with it. A heartbeat plays in the browser of the fixed sequence."""
+def addMosaic(
+    fixed: slicer.vtkMRMLVolumeNode,
+    frames: Sequence[Volume],
+    results: Sequence[Registration],
+    seen: Contents | None = None,
+) -> slicer.vtkMRMLScalarVolumeNode | None:
+    """It lies on the fixed volume, and moves with it. A heartbeat plays in the browser of the fixed sequence.
+
+    `results` are those of the further views, and if none is trusted nothing is added. `seen` is as for `addTie`.
+    """
+    if not (errorsMm := [result.expected_error_mm for result in results if result.trusted]):
+        return None
     probeToLocal = np.linalg.inv(localToProbe(fixed))
     node = addVolume(frames[0].moved(probeToLocal), _("Mosaic"))
     setParent(node, fixed.GetParentTransformNode())
@@ -49,4 +60,5 @@ def addMosaic(fixed: slicer.vtkMRMLVolumeNode, frames: Sequence[Volume]) -> slic
             return node
 
         playback.alongside(node.GetName(), map(fill, frames)).drive(node)
+    addTie(fixed, node, max(errorsMm), {**contentsOf(fixed, node), **(seen or {})})
     return node

@@ -93,6 +93,11 @@ def outputMatrix(request: Request, output: slicer.vtkMRMLTransformNode, movingTo
     return np.linalg.solve(parentToWorld, _correction(request, movingToFixed) @ outputToWorld)
 
 
+def liesAsFound(request: Request, movingToFixed: np.ndarray) -> bool:
+    linear = isLinear(request.fixed) and isLinear(request.moving)
+    return linear and np.allclose(_correction(request, movingToFixed), np.eye(4), atol=1e-3)
+
+
 def _correction(request: Request, movingToFixed: np.ndarray) -> np.ndarray:
     """The motion in world space that the side which moves has yet to make."""
     motion = probeToWorld(request.fixed) @ movingToFixed @ worldToProbe(request.moving)
@@ -123,7 +128,7 @@ def _moveAnatomy(request: Request, output: slicer.vtkMRMLTransformNode, motion: 
     staying = _withMoving(request)
     loose = [node for node in annotations() if not (node.GetParentTransformNode() or node in staying)]
     poses = {node: localToWorld(node) for node in staying}
-    anatomy = [request.ct, request.fixed, *_mosaicsOf(request.fixed), *request.onFixed(), *request.onCt(), *loose]
+    anatomy = [request.ct, *mosaicFamily(request.fixed), *request.onFixed(), *request.onCt(), *loose]
     outputToWorld = np.eye(4)
     if output in ancestors(request.ct):
         outputToWorld = localToWorld(output) @ slicer.util.arrayFromTransformMatrix(output)
@@ -146,6 +151,16 @@ def drawnOn(volume: slicer.vtkMRMLVolumeNode) -> list[slicer.vtkMRMLTransformabl
     """Its segmentations and mosaics."""
     role = slicer.vtkMRMLSegmentationNode.GetReferenceImageGeometryReferenceRole()
     return _referringTo(volume, "vtkMRMLSegmentationNode", role) + _mosaicsOf(volume)
+
+
+def mosaicFamily(volume: slicer.vtkMRMLVolumeNode) -> list[slicer.vtkMRMLVolumeNode]:
+    """The first view, which may be `volume` itself, and all the mosaics that have grown from it."""
+    while (first := volume.GetNodeReference(MOSAIC_OF)) and isLinear(first):
+        volume = first
+    family = [volume]
+    for member in family:
+        family += _mosaicsOf(member)
+    return family
 
 
 def _mosaicsOf(volume: slicer.vtkMRMLVolumeNode) -> list[slicer.vtkMRMLVolumeNode]:

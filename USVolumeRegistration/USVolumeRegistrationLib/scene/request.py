@@ -1,6 +1,8 @@
 """One registration as the user asks for it: nodes and settings."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import slicer
@@ -13,6 +15,9 @@ from USVolumeRegistrationLib.scene.sequences import frameCount
 from USVolumeRegistrationLib.scene.volumes import (
     checkUltrasound,
     chosenFrames,
+    framesInProbeFrame,
+    hasVoxels,
+    isFlat,
     volumeFromNode,
 )
 
@@ -65,7 +70,7 @@ class Request:
     fixedLandmarks: slicer.vtkMRMLDisplayableNode | None = None
     """Point lists that name the same places, in the same order, on the CT and on the fixed ultrasound."""
     secondPlane: slicer.vtkMRMLVolumeNode | None = None
-    """For Follow: where the second image of a biplane view arrives."""
+    """The other image of a biplane view: beside the fixed one for Fuse, and beside the moving one for tracking."""
 
     def onCt(self) -> list[slicer.vtkMRMLDisplayableNode]:
         """The chosen nodes that were drawn on the CT, and must stay on it."""
@@ -74,6 +79,12 @@ class Request:
     def onFixed(self) -> list[slicer.vtkMRMLDisplayableNode]:
         return list(filter(None, (self.fixedMask, self.fixedLandmarks)))
 
+    def secondPlaneOf(self, first: slicer.vtkMRMLVolumeNode) -> slicer.vtkMRMLVolumeNode | None:
+        """None unless both hold 2D images now."""
+        pair = (first, self.secondPlane)
+        isPair = first is not self.secondPlane and all(node and hasVoxels(node) and isFlat(node) for node in pair)
+        return self.secondPlane if isPair else None
+
     def nodes(self) -> list[slicer.vtkMRMLNode]:
         return [node for role in NODE_ROLES if (node := getattr(self, role))]
 
@@ -81,6 +92,9 @@ class Request:
         """Raise InputError, saying what to change, if the nodes cannot be registered. Reads no voxels."""
         if not self.fixed:
             raise InputError(_("Choose the reference TEE (fixed), or load the example."))
+        if hasVoxels(self.fixed) and isFlat(self.fixed):
+            text = _('"{node}" is a 2D image. To register or follow, choose a 3D reference TEE (fixed), and fuse that.')
+            raise InputError(text.format(node=self.fixed.GetName()))
         if not self.moving:
             raise InputError(_("Once the probe has moved, choose the new TEE (moving)."))
         if self.fixed is self.moving:
@@ -108,6 +122,9 @@ class Request:
 
     def arguments(self) -> dict[str, Any]:
         """The arguments of `usreg.register`, with each volume and its mask in the frame of its probe."""
+        if isFlat(self.moving):
+            text = _('"{node}" is a 2D image. Those are found by Follow, or in a sequence with a pose for each frame.')
+            raise InputError(text.format(node=self.moving.GetName()))
         arguments = self.settings() | {"method": self.method}
         arguments["fixed"], arguments["fixed_mask"] = _side(self.fixed, self.fixedFrames, self.fixedMask)
         arguments["moving"], arguments["moving_mask"] = _side(self.moving, self.movingFrames, self.movingMask)
@@ -120,6 +137,12 @@ class Request:
         self.checkTracking()
         reference, mask = _side(self.fixed, self.fixedFrames, self.fixedMask)
         return self.settings() | {"reference": reference, "mask": mask}
+
+    def framesToTrack(self) -> Iterator[tuple[Volume, Volume | None]]:
+        """Each frame of the moving sequence, with its second plane if that is a sequence of the same length."""
+        second = self.secondPlaneOf(self.moving)
+        others = framesInProbeFrame(second) if frameCount(second) == frameCount(self.moving) else ()
+        return zip_longest(framesInProbeFrame(self.moving), others)
 
     def settings(self) -> dict[str, Any]:
         return {"filter": self.filter, "device": self.device, "weights": self.weights or None}

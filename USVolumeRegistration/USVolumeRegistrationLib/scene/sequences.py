@@ -71,6 +71,11 @@ def frameCount(node: slicer.vtkMRMLNode | None) -> int:
     return max(playback.sequence.GetNumberOfDataNodes(), 1) if playback else 1
 
 
+def frameShown(node: slicer.vtkMRMLNode | None) -> int:
+    playback = Playback.of(node)
+    return playback.shown() if playback else 0
+
+
 def playingResults() -> dict[slicer.vtkMRMLTransformNode, Playback]:
     """The transforms that a sequence made here plays into."""
     found = {node: Playback.of(node) for node in slicer.util.getNodesByClass("vtkMRMLLinearTransformNode")}
