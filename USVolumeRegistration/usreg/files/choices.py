@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from pathlib import Path
 
 from usreg.errors import InputError
+from usreg.files.formats import IMAGE_READERS, extension
 from usreg.files.read import check_frame, read_sequence
 from usreg.files.sequence import Sequence
 
@@ -73,6 +75,8 @@ def read_ahead(*choices: Choice) -> Iterator[list[Choice]]:
 
     A file that is named twice is read once. The block must read no other: ITK keeps its errors in global state.
     """
+    if not all(extension(choice.path, IMAGE_READERS) for choice in choices):
+        import_module("usreg.files.dicom.read")  # two threads that import large packages can deadlock
     pool = ThreadPoolExecutor(1)
     try:
         files = [Choice(choice.path, spacing=choice.spacing) for choice in choices]
