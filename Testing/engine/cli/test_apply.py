@@ -88,7 +88,7 @@ def test_markups_go_there_and_back(name):
     assert apply(f"in.mrk.json -o {name}") == apply(f"{name} -o back.mrk.json --inverse") == 0
     np.testing.assert_allclose(read_labelled_points(Path(name))[0], [MOVED], atol=1e-6)
     np.testing.assert_allclose(read_labelled_points(Path("back.mrk.json"))[0], [POINT], atol=1e-6)
-    assert "LAA, ostium" in Path(name).read_text()
+    assert read_labelled_points(Path("back.mrk.json"))[1] == ["LAA, ostium"]
 
 
 @pytest.mark.parametrize(

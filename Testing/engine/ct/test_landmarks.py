@@ -60,3 +60,17 @@ def test_a_batch_row_can_start_from_its_landmarks(tmp_path):
         "us,ct,initial,fixed_landmarks,moving_landmarks\na,b,landmarks,a.mrk.json,b.fcsv"
     )
     np.testing.assert_allclose(read_pairs(tmp_path / "list.csv")[0].start(), rigid(), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("label,r,a,s,description", "{n},{0},{1},{2},mitral"),
+        ("x;y;z;point", "{0};{1};{2};P{n}"),
+        ("", "P{n} {0} {1} {2}"),
+    ],
+)
+def test_the_rows_of_tables_are_paired_by_label(tmp_path, header, row):
+    for name, points, order in ("a.csv", POINTS, (0, 1, 2)), ("b.csv", TWINS, (2, 0, 1)):
+        (tmp_path / name).write_text("\n".join([header, *(row.format(*points[n], n=n) for n in order)]))
+    assert usreg.Landmarks.read(tmp_path / "a.csv", tmp_path / "b.csv").errors_mm(rigid()).max() < 1e-6

@@ -3,6 +3,7 @@ import pytest
 
 from Testing.engine.samples import write_nrrd
 from usreg import InputError
+from usreg.ct.esophagus import centre_line
 from usreg.ct.points import read_points
 from usreg.files import check_outputs
 from usreg.scan.inputs import as_mask
@@ -48,6 +49,15 @@ def test_the_esophagus_is_found_by_its_name_or_label(tmp_path):
     with pytest.raises(InputError, match=r"more than an esophagus.*b\.nrrd#"):
         read_points(label_map(tmp_path / "b.nrrd"))
     np.testing.assert_allclose(read_points(tmp_path / "b.nrrd#5"), expected)
+
+
+def test_python_takes_the_esophagus_as_a_file_or_a_mask(tmp_path):
+    path = segmentation(tmp_path / "a.seg.nrrd")
+    mask, line = as_mask(f"{path}#Esophagus", "esophagus"), centre_line(read_points(path)).points
+    for given in path, str(path), mask, mask.to_sitk():
+        np.testing.assert_allclose(centre_line(given).points, line)
+    with pytest.raises(InputError, match="a mask of it alone"):
+        centre_line(as_mask(path, "esophagus"))
 
 
 def test_a_wrong_name_lists_the_right_ones_and_the_file_stays_an_input(tmp_path):

@@ -1,12 +1,20 @@
 """The esophagus, from a few rough points."""
 
-from typing import NamedTuple
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from usreg.compute.grids import gaussian_rows
+from usreg.ct.points import marked_points, read_points
 from usreg.errors import InputError
+from usreg.scan.inputs import VolumeSource, as_volume
+from usreg.volume import Volume
+
+EsophagusSource: TypeAlias = "ArrayLike | VolumeSource"
+"""Points, a file of points or segments, or an image that marks it."""
 
 STEP_MM = 2.0
 SHORTEST_MM, LONGEST_MM = 10.0, 600.0
@@ -19,12 +27,18 @@ class CentreLine(NamedTuple):
     """(n, 3) unit vectors."""
 
 
-def centre_line(esophagus: ArrayLike) -> CentreLine:
+def centre_line(esophagus: EsophagusSource) -> CentreLine:
     """The line through (n, 3) RAS points in any order. A cloud, such as a segment's voxels, gives its middle."""
+    if isinstance(esophagus, str | PathLike):
+        esophagus = read_points(Path(esophagus))
+    elif isinstance(esophagus, Volume) or hasattr(esophagus, "GetSpacing") or hasattr(esophagus, "affine"):
+        esophagus = marked_points(as_volume(cast(Volume, esophagus), "esophagus"), "give a mask of it alone")
     try:
         points = np.array(esophagus, dtype=np.float64)
     except (TypeError, ValueError):
-        raise InputError(f"esophagus: expected (n, 3) points in RAS mm, got {type(esophagus).__name__}") from None
+        raise InputError(
+            f"esophagus: expected (n, 3) points, a file or a mask, got {type(esophagus).__name__}"
+        ) from None
     if points.ndim != 2 or points.shape[1] != 3 or len(points) < 2 or not np.isfinite(points).all():
         raise InputError(f"esophagus: expected two or more finite points as (n, 3), got shape {points.shape}")
     centred = points - points.mean(0)

@@ -6,11 +6,10 @@ import time
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 
 from usreg.compute.backend import run_on, to_floats
 from usreg.ct import attempts, biplane, plans, regions
-from usreg.ct.esophagus import centre_line
+from usreg.ct.esophagus import EsophagusSource, centre_line
 from usreg.ct.inputs import as_ct_frames, as_echo_planes, phase_gaps
 from usreg.ct.series import Series
 from usreg.ct.signs import Located
@@ -28,7 +27,7 @@ def locate(
     us: SequenceSource,
     ct: SequenceSource,
     *,
-    esophagus: ArrayLike | None = None,
+    esophagus: EsophagusSource | None = None,
     initial: MatrixSource | None = None,
     phase: float | None = None,
     same_phase: bool = False,
@@ -36,9 +35,9 @@ def locate(
 ) -> Registration:
     """Find the rigid motion that lays `ct` over the 2D or 3D ultrasound `us`, and judge it.
 
-    The probe is sought all around the heart. `esophagus`, (n, 3) RAS points of the CT, narrows the search, and so does
-    `initial`, a rough moving_to_fixed or `Landmarks`. With both, the search is along the esophagus and the placement is
-    one more candidate.
+    The probe is sought all around the heart. `esophagus` (the CT's RAS points, a file or a mask) narrows the search,
+    and so does `initial`, a rough moving_to_fixed or `Landmarks`. With both, the search is along the esophagus and the
+    placement is one more candidate.
 
     Of a gated CT, the frame at `phase` (0 to 1 from the R wave) is used; without `phase`, the frame that fits best,
     which `signs["ct_frame"]` names. Of an ultrasound loop, the frame that fits best is used, and `signs["us_frame"]`

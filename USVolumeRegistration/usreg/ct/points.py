@@ -13,7 +13,7 @@ from usreg.files.formats import IMAGE_READERS, extension, split_segment
 from usreg.files.point_tables import points_from_table
 from usreg.files.segments import read_mask
 from usreg.files.table import read_text
-from usreg.volume import FLIP
+from usreg.volume import FLIP, Volume
 
 WIDEST_MM = 20.0
 """The root mean square distance from its own axis beyond which a segment is no esophagus."""
@@ -22,16 +22,17 @@ WIDEST_MM = 20.0
 def read_points(path: Path) -> np.ndarray:
     """(n, 3), RAS mm. Slicer's files state their own frame. Of a segmentation, the esophagus is taken."""
     if extension(split_segment(path)[0], IMAGE_READERS):
-        return _esophagus_voxels(path)
+        advice = f"name the segment or the label, as in {split_segment(path)[0].name}#5"
+        return marked_points(read_mask(path, likely="sophag"), advice)
     return read_labelled_points(path)[0]
 
 
 def read_labelled_points(path: Path) -> tuple[np.ndarray, list[str]]:
-    """The points of a text file, and their labels if it is one of Slicer's."""
+    """The points of a text file, and their labels."""
     text, ending = read_text(path), path.suffix.lower()
     try:
         if ending not in (".json", ".fcsv"):
-            return points_from_table(text, path), []
+            return points_from_table(text, path)
         rows, labels, is_lps = _markups(text) if ending == ".json" else _fiducials(text)
         points = np.array(rows, dtype=np.float64).reshape(len(rows), 3)
     except InputError:
@@ -70,12 +71,11 @@ def _fiducials(text: str) -> tuple[list, list[str], bool]:
     return [row[1:4] for row in rows], labels, bool(re.search(r"CoordinateSystem = (LPS|1)", text))
 
 
-def _esophagus_voxels(path: Path) -> np.ndarray:
-    mask = read_mask(path, likely="sophag")
+def marked_points(mask: Volume, advice: str) -> np.ndarray:
+    """(n, 3): the voxels of an esophagus's mask. `advice` is for one that marks other organs too."""
     points = np.argwhere(mask.voxels)[:, ::-1] @ mask.voxel_to_world[:3, :3].T + mask.voxel_to_world[:3, 3]
     if len(points) < 2:
-        raise InputError(f"{path}: the segment is empty")
+        raise InputError(f"{mask.name}: the segment is empty")
     if np.linalg.eigvalsh(np.cov(points.T))[:2].sum() > WIDEST_MM**2:
-        example = f"{split_segment(path)[0].name}#5"
-        raise InputError(f"{path}: it marks more than an esophagus; name the segment or the label, as in {example}")
+        raise InputError(f"{mask.name}: it marks more than an esophagus; {advice}")
     return points

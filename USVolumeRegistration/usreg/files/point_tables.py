@@ -14,14 +14,16 @@ _NO_VALUE = r"#(?:\w+/\w+!?|[^\W\d]+[!?]|NV\b)|#{3,}(?=[,;\t])|(?:n/?a|nan|null|
 _COMMENT = re.compile(rf"^[ \t]*(?!{_NO_VALUE})#.*", re.M | re.I)
 _AXIS = re.compile(r"(?:pos(?:ition)?[ _.]?)?([xyzlpras])(?:eft|ight|osterior|nterior|uperior)?(?:[\W_]+(\w+)\W*)?")
 _SUMMARIES = ("total", "totals", "sum", "mean", "average")
+_LABELS = ("label", "name", "landmark")
 _MILLIMETRES = {None: 1.0, "mm": 1.0, "lps": 1.0, "ras": 1.0, "cm": 10.0, "m": 1000.0}
 Axes = dict[str, tuple[int, float]]
 """For the letter of each axis, in order: its column, and its unit in mm."""
 
 
-def points_from_table(text: str, path: Path) -> np.ndarray:
-    """(n, 3), RAS mm. Rows are RAS unless the columns are called l, p and s, or the heading says LPS.
+def points_from_table(text: str, path: Path) -> tuple[np.ndarray, list[str]]:
+    """(n, 3) points in RAS mm, and their labels, which may be empty.
 
+    Rows are RAS unless the columns are called l, p and s, or the heading says LPS.
     Raises ValueError for a text with no point in it.
     """
     text = _COMMENT.sub("", text)
@@ -36,7 +38,13 @@ def points_from_table(text: str, path: Path) -> np.ndarray:
     points = _numbers(picked, path) * ([scale for _, scale in columns.values()] or 1)
     words = set(re.findall("[a-z]+", " ".join(cell.lower() for _, cells in rows[:start] for cell in cells)))
     is_lps = "l" in columns or ("r" not in columns and "lps" in words and "ras" not in words)
-    return points @ FLIP[:3, :3] if is_lps else points
+    return points @ FLIP[:3, :3] if is_lps else points, [_label(cells, header) for _, cells in placed]
+
+
+def _label(cells: list[str], header: list[str]) -> str:
+    """The cell under a heading such as "label", or else the first that is no number."""
+    named = [cell for cell, title in zip(cells, header, strict=False) if title in _LABELS]
+    return next(iter(named or (cell for cell in cells if cell and not _NUMBER.fullmatch(cell))), "")
 
 
 def _split(text: str, delimiter: str) -> Rows:
