@@ -53,11 +53,11 @@ class Case(NamedTuple):
     """None for a slice."""
     stranger: bool
 
-    def run(self, same_phase: bool) -> usreg.Registration:
+    def run(self, same_phase: bool, guided: bool = True) -> usreg.Registration:
         images = [pair.fixed for pair in self.frames]
         if self.esophagus is None:
             return usreg.register_slice(images, self.cts[0], same_phase=same_phase)
-        return usreg.locate(images, self.cts, esophagus=self.esophagus, same_phase=same_phase)
+        return usreg.locate(images, self.cts, esophagus=self.esophagus if guided else None, same_phase=same_phase)
 
     def error_mm(self, result: usreg.Registration) -> float:
         """The mean over the frames, since one transform places them all."""

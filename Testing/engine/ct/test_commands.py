@@ -20,10 +20,10 @@ def folder(tmp_path, monkeypatch, chest):
 
 
 def test_simulate_then_locate(folder):
-    assert main(["simulate", "ct.nrrd", "--esophagus", "line.mrk.json", "-o", "made", "--size", "80"]) == 0
+    assert main(["simulate", "ct.nrrd", "--esophagus", "line.mrk.json", "-o", "made", "--size=80", "--seed=1"]) == 0
     assert main(["locate", "made/us.nrrd", "ct.nrrd", "--esophagus", "line.mrk.json", "-o", "found.tfm"]) == 0
     us = usreg.read_volume("made/us.nrrd")
-    assert mean_error_mm(us, read_transform("found.tfm"), read_transform("made/truth.tfm")) < 2
+    assert mean_error_mm(us, read_transform("found.tfm"), read_transform("made/truth.tfm")) < 1
 
 
 def test_a_loops_frame_is_named_as_in_its_file(folder, volume_view, capsys):

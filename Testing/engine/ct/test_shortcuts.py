@@ -11,7 +11,7 @@ from usreg.compute.backend import CPU, to_floats
 from usreg.ct import cascade, deformation, echo_model, plans, search, signs
 from usreg.ct.fit import IN_PLANE, chain_rule
 from usreg.ct.neighbourhoods import Neighbourhoods, along, windows
-from usreg.ct.reach import Reach
+from usreg.ct.reach import Reach, voxels_near
 from usreg.ct.series import Series
 from usreg.ct.steps import refine, solve_in_plane
 from usreg.scan.echoes import as_echo
@@ -20,7 +20,7 @@ from usreg.scan.regrid import Grid
 from usreg.trust.ct import VOLUME_BARS
 from usreg.trust.gate import judge
 
-TYPICAL = to_floats(np.array(next(iter(echo_model.TYPICAL.values()))))
+TYPICAL = to_floats(np.array(echo_model.DARK_CONTRAST))
 
 
 def noise(*shape):
@@ -60,6 +60,15 @@ def test_the_packed_reader_reads_the_nearest_voxel_and_extends_the_border(dtype)
     indices = rigid.apply(grid.to_indices(), apexes[:, None] + samples[:, None]).round().long()
     i, j, k = indices.clamp(min=0).minimum(torch.tensor([8, 6, 4])).unbind(-1)
     assert torch.equal(search.RayReader(grid, apexes, samples).read(slice(None)), grid.values[:, k, j, i])
+
+
+def test_images_that_share_a_rendering_score_as_each_does_alone(scene, truth):
+    rays, coarse = scene.rays(plans.VOLUME.search_rays, search.SIGMA_MM), scene.materials.coarse
+    images = [rays, rays._replace(grey=rays.grey.flip(0) * rays.inside)]
+    reach = Reach(voxels_near(truth[:, :3, 3], 6, coarse), (truth @ random_poses(20))[:, :3, :3], 0.12)
+    together = search.pose_scores(images, coarse, TYPICAL, reach)
+    assert_close(together, [search.pose_scores([image], coarse, TYPICAL, reach)[0] for image in images])
+    assert not torch.allclose(*together)
 
 
 def test_the_highest_scores_are_those_of_a_full_sort_and_never_nan():
@@ -180,5 +189,5 @@ def test_a_slice_that_stops_bending_early_gains_little_more_by_going_on(slice_pa
 
     quick = gain()
     monkeypatch.setattr(deformation, "NO_GAIN", -1)
-    monkeypatch.setattr(deformation, "SLICE_STEPS", deformation.RESCALING_STEPS)
+    monkeypatch.setattr(deformation, "SLICE_GAIN", -1)
     assert gain() == pytest.approx(quick, abs=0.03)

@@ -33,7 +33,7 @@ PLANE_FIT = PlaneFit(
 )  # fmt: skip
 CT_FIT = CTFit(0.9, 0.7, 0.1, VOLUME_BARS, score=0.6, near_rival=0.3, far_rival=0.2, scatter=0.05)
 RIGID = Deformation(scale=1.0, stretch=0.02, deformation_mm=1.0, deformation_gain=0.02, bending_gain=0.02)
-STILL = Stillness(wander_mm=2.0, drift_mm=0.5, worst_frame=0.7)
+STILL = Stillness(wander_mm=2.0, drift_mm=0.5, worst_frame=0.7, recurrence=1.0)
 
 
 def volumes(*further, **changes):
@@ -73,7 +73,7 @@ BROKEN = {
     "outside-ct": in_ct(overlap=0.4),
     "unlike-ct": in_ct(score=0.15, near_rival=0.05, far_rival=0.05),
     "ambiguous-in-ct": in_ct(near_rival=0.56, far_rival=0.56, scatter=0.01),
-    "weak-view": in_ct(scatter=0.3),
+    "weak-view": in_ct(scatter=0.4),
     "wrong-scale": in_ct(replace(RIGID, scale=1.1, deformation_gain=0.13)),
     "probe-moved-in-ct": in_ct(replace(STILL, drift_mm=8)),
     "phase-unknown": in_ct(replace(RIGID, bending_gain=0.1), Phase(False)),
@@ -108,13 +108,16 @@ def test_a_broken_rule_is_named(code):
     [
         ("trusted", in_ct(RIGID, Phase(False))),
         ("phase-unknown", in_ct(Phase(False))),
-        ("phase-unknown", in_ct(RIGID, Phase(False), scatter=0.17)),
+        ("phase-unknown", in_ct(RIGID, Phase(False), scatter=0.31)),
         ("phase-unknown", in_ct(RIGID, Phase(False), bars=IMAGE_BARS)),
         ("trusted", in_ct(RIGID, Phase(True), bars=IMAGE_BARS)),
         ("trusted", in_ct(RIGID, Phase(False), Beat(0.9, 0.5, 1.0), STILL, bars=IMAGE_BARS)),
         ("phase-unknown", in_ct(RIGID, Phase(False), Beat(0.1, 0.5, 1.0), bars=IMAGE_BARS)),
         ("phase-unknown", in_ct(RIGID, Phase(False), Beat(0.9, 0.0, 1.0), bars=IMAGE_BARS)),
-        ("phase-unknown", in_ct(replace(RIGID, bending_gain=0.3), Phase(False), Beat(0.9, 0.5, 1.0), bars=IMAGE_BARS)),
+        ("phase-unknown", in_ct(RIGID, Phase(False), Beat(0.9, 0.0, 1.0))),
+        ("phase-unknown", in_ct(replace(RIGID, deformation_gain=0.12), Phase(False), Beat(0.9, 0.1, 1.0))),
+        ("trusted", in_ct(replace(RIGID, deformation_gain=0.12), Phase(False), Beat(0.9, 0.5, 1.0))),
+        ("probe-moved-in-ct", in_ct(replace(STILL, recurrence=0.3))),
         ("probe-moved-in-ct", in_ct(replace(STILL, wander_mm=6))),
         ("probe-moved-in-ct", in_ct(replace(STILL, worst_frame=0.1))),
         ("deformed-in-ct", in_ct(replace(RIGID, stretch=0.1, deformation_gain=0.13))),

@@ -11,21 +11,23 @@ from torch import Tensor
 
 from usreg.compute.backend import to_floats
 from usreg.ct import beat, echo_model, signs
-from usreg.ct.cascade import Scene, best_first
+from usreg.ct.cascade import Scene, best_first, candidates, distinct
 from usreg.ct.deformation import measure_deformation
+from usreg.ct.fit import Fit
 from usreg.ct.reach import Reach
 from usreg.ct.series import Series
 from usreg.ct.signs import Located
 from usreg.ct.steps import refine
 from usreg.result import Registration
 from usreg.scan.probe import Probe
-from usreg.trust.ct import Bars, Contrast, Phase
-from usreg.trust.gate import judge
+from usreg.trust.ct import Bars, Contrast, Phase, fit_of
 
 END_SYSTOLE = 0.4
 """Of two frames this far apart in a beat, one is near the CT's phase, or near enough to start from."""
 PAIRS_MEASURED = 2
 RANKING_STEPS = 3
+MUCH_CONTRAST = 0.25
+"""With contrast in this share of the sector, the weights for a CT without it are not tried."""
 
 Reaches = Callable[[Series, Tensor], list[Reach]]
 """Given the echo model's weights, the poses to try."""
@@ -45,60 +47,80 @@ def find(
     pose = to_floats(located.probe_to_ct, series.device)
     deformation = measure_deformation(series.scene(pair), pose, typical)
     evidence = located.evidence.adding(deformation, Phase(same_phase), *beat.findings(series, pair, pose, typical))
-    if (level := series.scene(pair).finest).two_sheets and not same_phase:
-        _, _, faint_or_strong, *_ = level.materials(pose[None], level.points)[0]
-        evidence = evidence.adding(Contrast(float(faint_or_strong.mean())))
+    if series.scene(pair).finest.two_sheets and not same_phase:
+        evidence = evidence.adding(Contrast(_enhanced(series.scene(pair), located)))
     return Answer(located._replace(evidence=replace(evidence, frames=series.frames(pair))), pair, typical)
 
 
 def _first_to_stand_out(series: Series, reaches: Reaches, start: Tensor, bars: Bars, try_start: bool) -> Answer:
     """Each attempt keeps the earlier ones' poses, as answers and as rivals.
 
-    All pairs share one pose, so only a loop's mean, or a few frames of a gated CT, are searched.
+    All pairs share one pose, so only a loop's overviews, or a few frames of a gated CT, are searched.
     """
 
-    def search(scene: Scene, typical: Tensor) -> Tensor:
-        poses = scene.candidates(within, typical)
-        return scene.narrow(torch.cat([start[None], poses]) if try_start else poses, typical)
+    def search(scenes: list[Scene]) -> list[Tensor]:
+        starts = [start[None]] if try_start else []
+        found = zip(scenes, candidates(scenes, within, typical), strict=True)
+        return [scene.narrow(torch.cat([*starts, poses]), typical) for scene, poses in found]
 
-    def answer(pair: int, poses: Tensor, typical: Tensor) -> Answer:
-        scene = series.scene(pair)
-        if len(series) > 1:  # the poses were refined for other pairs
-            parts = poses.split(series.plan.stages[-1].poses)
-            poses = torch.cat([scene.narrow(part, typical, slice(-1, None)) for part in parts])
-        return Answer(signs.measure(scene, series.ct(pair), poses, typical, start, bars), pair, typical)
+    def answer(pair: int, typical: Tensor) -> Answer:
+        scene, final = series.scene(pair), torch.cat(poses)
+        if peaks:  # the poses were refined for other pairs
+            final = _ranked(scene, torch.cat([peaks[pair].poses, final]), typical)
+            final = scene.narrow(final, typical, slice(-1, None))
+        others = [fit for other, fit in peaks.items() if other != pair]
+        return Answer(signs.measure(scene, series.ct(pair), final, typical, start, bars, others), pair, typical)
 
     poses: list[Tensor] = []
-    answers: list[Answer] = []
-    pairs = sorted({0, round(END_SYSTOLE * len(series))})
-    searched = [series.overview] if series.is_loop else list(map(series.scene, pairs))
-    for weights in echo_model.TYPICAL.values():
+    best: Answer | None = None
+    is_gated, pairs = len(series) > 1 and not series.is_loop, {0, round(END_SYSTOLE * len(series))}
+    for weights in (echo_model.DARK_CONTRAST, echo_model.BRIGHT_WALLS, echo_model.DARK_CORE):
         typical = to_floats(np.array(weights), series.device)
         within = reaches(series, typical)
-        poses += [search(scene, typical) for scene in searched]
-        leaders = _leading_pairs(series, torch.cat(poses), typical)
-        if series.probe.flat and (leader := series.scene(leaders[0])) not in searched:
-            poses.append(search(leader, typical))  # at another phase, a 2D image fits best in another plane
-        answers += [answer(pair, torch.cat(poses), typical) for pair in leaders]
-        best = answers[int(best_first(torch.tensor([found.located.score for found in answers]))[0])]
-        if judge(best.located.evidence).trusted:
+        for scenes in ([series.scene(pair)] for pair in sorted(pairs)) if is_gated else [series.overviews]:
+            poses += search(scenes)
+        peaks = _peaks(series, torch.cat(poses), typical)
+        if is_gated and series.probe.flat and (leader := next(iter(peaks))) not in pairs:
+            poses += search([series.scene(leader)])  # at another phase, a 2D image fits best in another plane
+        answers = [answer(pair, typical) for pair in list(peaks)[:PAIRS_MEASURED] or [0]]
+        if best is not None and best.located.score > _highest(answers).located.score:
+            answers.append(answer(best.pair, best.typical))  # it has new rivals to meet
+        best = _highest(answers)
+        if fit_of(best.located.evidence).lead >= series.plan.clear_lead:
             break
-        searched = [series.scene(best.pair)]
+        if weights is echo_model.BRIGHT_WALLS and _enhanced(series.scene(best.pair), best.located) > MUCH_CONTRAST:
+            break
+        pairs = {best.pair}
+    assert best is not None
     return best
 
 
-def _leading_pairs(series: Series, poses: Tensor, typical: Tensor) -> list[int]:
+def _highest(answers: list[Answer]) -> Answer:
+    return answers[int(best_first(torch.tensor([found.located.score for found in answers]))[0])]
+
+
+def _peaks(series: Series, poses: Tensor, typical: Tensor) -> dict[int, Fit]:
+    """For each of several pairs, the best first: its fit near those poses that suit it best."""
     if len(series) == 1:
-        return [0]
-    peaks = torch.stack([_peak(series.scene(pair), poses, typical) for pair in range(len(series))])
-    return best_first(peaks)[:PAIRS_MEASURED].tolist()
+        return {}
+    fits = []
+    for scene in map(series.scene, range(len(series))):
+        level, stage = scene.finest, scene.plan.stages[-1]
+        ranked = _ranked(scene, poses, typical)
+        leaders = ranked[distinct(scene.ruler.between(ranked, ranked), stage._replace(poses=stage.poses // 2))]
+        fits.append(refine(level, typical, leaders, RANKING_STEPS)[1][-1])
+    return {pair: fits[pair] for pair in best_first(torch.stack([fit.score.amax() for fit in fits])).tolist()}
 
 
-def _peak(scene: Scene, poses: Tensor, typical: Tensor) -> Tensor:
-    """About the best score near any of the poses."""
-    level = scene.finest
-    leaders = best_first(level.compare(typical, poses, level.points).score)[: scene.plan.stages[-1].poses // 2]
-    return refine(level, typical, poses[leaders], RANKING_STEPS)[1][-1].score.amax()
+def _ranked(scene: Scene, poses: Tensor, typical: Tensor) -> Tensor:
+    return poses[best_first(scene.finest.compare(typical, poses, scene.finest.points).score)]
+
+
+def _enhanced(scene: Scene, located: Located) -> float:
+    """The share of the sector in which the CT has contrast."""
+    level, pose = scene.finest, to_floats(located.probe_to_ct[None], scene.dense.grey.device)
+    _, _, faint_or_strong, *_ = level.materials(pose, level.points)[0]
+    return float(faint_or_strong.mean())
 
 
 def report(probe: Probe, located: Located, started: float, device: str) -> Registration:

@@ -16,6 +16,8 @@ BLANK = 0.3
 FOLLOW_STEPS = 4
 ENOUGH_FRAMES = 5
 """Fewer show neither a drift nor whether they close."""
+NEAR_AN_END = {0: 0.5, 1: 0.75}
+"""How much a comeback counts if the best frame is so many from the first or the last. A better one may lie beyond."""
 SWING_PRIOR = 0.002
 """Keeps the fit of a drift from explaining a large motion by a slight change of phase."""
 
@@ -37,8 +39,9 @@ def findings(series: Series, best: int, pose: Tensor, typical: Tensor) -> list[F
     alike = to_array(images @ images.T)[np.ix_(shown, shown)]
     turns = 2 if closes(alike) else 1
     fit_over_time = np.tile(to_array(torch.cat(scores))[shown], turns)
+    inside = NEAR_AN_END.get(int(min((shown < best).sum(), (shown > best).sum())), 1.0)
     places, peaks = _follow(series, shown.tolist(), best, pose, typical)
-    beat = Beat(largest_change(alike), comeback(fit_over_time), spread_mm(places, peaks))
+    beat = Beat(largest_change(alike), comeback(fit_over_time) * inside, spread_mm(places, peaks))
     if not series.is_loop:
         return [beat]
     shares = peaks / np.maximum(peaks.max(), 0.05)
@@ -46,6 +49,7 @@ def findings(series: Series, best: int, pose: Tensor, typical: Tensor) -> list[F
         wander_mm=float(np.linalg.norm(places, axis=1).mean()),
         drift_mm=drift_mm(shown / (len(series) - 1), places, 1 - shares),
         worst_frame=float(shares.min()),
+        recurrence=recurrence(alike),
     )
     return [beat, stillness]
 
@@ -62,6 +66,18 @@ def largest_change(alike: np.ndarray) -> float:
 def closes(alike: np.ndarray) -> bool:
     """Whether the first frame could follow the last: they differ no more than some other neighbours do."""
     return len(alike) >= ENOUGH_FRAMES and bool(alike[0, -1] >= np.diag(alike, 1).min())
+
+
+def recurrence(alike: np.ndarray) -> float:
+    """How nearly a frame of the first third comes back in the last: from 0 to 1, which is as in its neighbour.
+
+    With the probe held still for a whole beat, one must.
+    """
+    if len(alike) < ENOUGH_FRAMES:
+        return 1.0
+    third, least = round(len(alike) / 3), alike.min()
+    neighbours = np.median(np.diag(alike, 1))
+    return float(np.minimum((alike[:third, -third:].max() - least) / np.maximum(neighbours - least, 1e-3), 1))
 
 
 def comeback(scores: np.ndarray) -> float:

@@ -36,18 +36,13 @@ class Scene:
     def level(self, stage: Stage) -> Level:
         """Made when first needed: most frames of a loop meet only the finest."""
         if stage not in self._levels:
-            rays, lookup = self.rays(stage.rays, stage.sigma_mm), self.materials.at_blur[stage.sigma_mm]
-            self._levels[stage] = Level(rays, lookup, stage.sigma_mm, self.materials.one_slice)
+            rays, lookup = self.rays(stage.rays, stage.sigma_mm), self.materials.at_blur(stage.sigma_mm)
+            self._levels[stage] = Level(rays, lookup, stage.sigma_mm, stage.detail, self.materials.one_slice)
         return self._levels[stage]
 
     @property
     def finest(self) -> Level:
         return self.level(self.plan.stages[-1])
-
-    def candidates(self, reaches: list[Reach], typical: Tensor) -> Tensor:
-        """Poses, best first. `typical` is the echo model's weights."""
-        rays, count = self.rays(self.plan.search_rays, search.SIGMA_MM), CANDIDATES * self.plan.stages[0].poses
-        return search.best_poses(rays, self.materials.coarse, typical, reaches, count)
 
     def narrow(self, poses: Tensor, typical: Tensor, stages: slice = slice(None)) -> Tensor:
         """Take poses, best first, through the stages. Returns those of the last, best first."""
@@ -60,6 +55,13 @@ class Scene:
                 scores.append(fits[-1].score)
             poses = torch.cat(refined)[best_first(torch.cat(scores))]
         return poses
+
+
+def candidates(scenes: list[Scene], reaches: list[Reach], typical: Tensor) -> list[Tensor]:
+    """Poses for each of the scenes, which share one CT, best first. `typical` is the echo model's weights."""
+    plan, coarse = scenes[0].plan, scenes[0].materials.coarse
+    images = [scene.rays(plan.search_rays, search.SIGMA_MM) for scene in scenes]
+    return search.best_poses(images, coarse, typical, reaches, CANDIDATES * plan.stages[0].poses)
 
 
 class Ruler:

@@ -19,28 +19,28 @@ BEHIND_MM = ((-25.0, -100.0, -60.0), (50.0, -20.0, 65.0))
 """Two corners of the box that holds the esophagus, in RAS from the middle of the heart."""
 SEEN_MM = 145.0
 """How far from the middle of the heart the CT is read."""
-RINGING_SHARE = 0.9
-"""Half of so few rays can meet one wall at one depth, and that wall tells how far from the heart the probe is."""
 MOST_AIR, MOST_CONTRAST = 0.6, 0.95
 """Shares of a place's surroundings. With more it is inside a lung, or inside a chamber or a bone."""
 
 
-def promising(scene: Scene, hearts: np.ndarray, typical: Tensor) -> list[Reach]:
+def promising(scenes: list[Scene], hearts: np.ndarray, typical: Tensor) -> list[Reach]:
     """The neighbourhoods of the places that fit best. Half are from behind the heart, and half from anywhere.
 
     So a probe in the esophagus has few rivals for its place, and one elsewhere, or in a turned CT, is still found.
     """
+    scene = scenes[0]
     plan, fine = scene.plan.scouting, scene.materials.coarse
     assert plan is not None
     coarse = fine.smoothed(1.2, plan.spacing_mm / scene.plan.search_mm)
-    rays, reaches = scene.rays(plan.rays, search.SIGMA_MM), []
+    images, reaches = [one.rays(plan.rays, search.SIGMA_MM) for one in scenes], []
     for number, heart in enumerate(to_floats(hearts, typical.device)):
         rough = reach.facing(heart, places_around(heart, coarse), plan.cone_deg, np.radians(plan.step_deg))
         if not rough:
             continue
         places = torch.cat([part.apexes for part in rough])
-        best = [search.pose_scores(rays, coarse, typical, part, RINGING_SHARE).amax(0) for part in rough]
-        scores = search.nan_last(torch.cat(best))
+        tables = (search.pose_scores(images, coarse, typical, part) for part in rough)
+        best = [torch.stack([scores.amax(0) for scores in table]) for table in tables]
+        scores = search.nan_last(torch.cat(best, 1).amax(0))
         low, high = heart + to_floats(np.array(BEHIND_MM), heart.device)
         behind = ((places >= low) & (places <= high)).all(1)
         count = plan.places // (2 if number == 0 else 4)

@@ -27,8 +27,8 @@ DAMPING, DAMPING_2D = 0.03, 0.01
 """Of the mean stiffness: the pull of the bumps towards 0, and the resistance to a step."""
 STRIDE, MOMENTUM = 1.5, 0.5
 BEND_STEPS, RESCALING_STEPS = 3, 5
-SLICE_STEPS, NO_GAIN = 3, 0.02
-"""A slice cannot leave its plane, so its first steps show whether more would find anything."""
+NO_GAIN, SLICE_GAIN = 0.03, 0.05
+"""A slice cannot leave its plane, so its first steps show whether more bending, or another scale, finds anything."""
 RESCALINGS = (0.91, 1.1)
 HESSIAN_SAMPLES = 3000
 """The Hessian only sizes a step, and would be most of its cost, so it is taken from about this many samples."""
@@ -65,17 +65,16 @@ def measure_deformation(scene: Scene, pose: Tensor, typical: Tensor) -> Deformat
         return latest
 
     def or_rescaled(found: Warped) -> Warped:
-        if (rescaled := _best_rescaling(scene, pose, typical, middle)) is None:
-            return found
-        warp = _as_warp(rigid.invert(pose) @ rescaled, middle, len(shapes))
+        warp = _as_warp(rigid.invert(pose) @ _best_rescaling(scene, pose, typical, middle), middle, len(shapes))
         return max(found, tried(warp), key=lambda one: one.score)
 
     as_it_is = tried(shapes.new_zeros(3, len(shapes)))
     scaled = tried(STRIDE * _step(level, as_it_is, shapes, modes(bending=False)), as_it_is.fit.weights)
-    bent = bend(or_rescaled(scaled) if level.flat else scaled)
-    if not level.flat and bent.score > (1 + SURE_GAIN) * as_it_is.score:
-        # A volume has walls enough to show that something is amiss. Only then is it worth finding out what.
-        bent = max(bent, bend(or_rescaled(scaled)), key=lambda one: one.score)
+    bent = bend(or_rescaled(scaled) if level.two_sheets else scaled)
+    # What cannot slip into another plane shows when something is amiss. Only then is it worth finding out what.
+    amiss = not level.two_sheets and bent.score > (1 + (SLICE_GAIN if level.flat else SURE_GAIN)) * as_it_is.score
+    if amiss and (rescaled := or_rescaled(scaled)) is not scaled:
+        bent = max(bent, bend(rescaled), key=lambda one: one.score)
 
     shifts = to_array(bent.warp @ _shapes(to_floats(tissue, pose.device), middle, centres)).T.astype(np.float64)
     stretches = principal_stretches(tissue, shifts, [0, 2] if level.flat else [0, 1, 2])
@@ -95,21 +94,18 @@ def principal_stretches(points: np.ndarray, shifts: np.ndarray, axes: list[int])
     return np.linalg.eigvalsh(slopes + slopes.T) / 2 if np.isfinite(slopes).all() else np.full(len(axes), np.nan)
 
 
-def _best_rescaling(scene: Scene, pose: Tensor, typical: Tensor, middle: Tensor) -> Tensor | None:
-    """The best pose with one of RESCALINGS built in, along every axis or along one. None if none comes near.
+def _best_rescaling(scene: Scene, pose: Tensor, typical: Tensor, middle: Tensor) -> Tensor:
+    """The best pose with one of RESCALINGS built in, along every axis or along one.
 
     At a wrong scale the rigid pose fits a few walls and leaves the others too far off to pull, so steps from it fail.
     """
     axes = np.eye(3)[[0, 2] if scene.probe.flat else [0, 1, 2]]
-    factors = [np.ones(3), *(factor**along for factor in RESCALINGS for along in (axes.sum(0), *axes))]
+    factors = [factor**along for factor in RESCALINGS for along in (axes.sum(0), *axes)]
     scales = to_floats(np.array(factors), pose.device)
     poses = pose @ rigid.compose(scales.diag_embed(), middle * (1 - scales))
     coarse, fine = map(scene.level, scene.plan.stages[-2:])
-    poses, fits = refine(coarse, typical, poses, SLICE_STEPS if coarse.one_slice else RESCALING_STEPS)
-    unscaled, scores = fits[-1].score[0], fits[-1].score[1:]
-    if coarse.one_slice and scores.max() < unscaled:
-        return None
-    poses, fits = refine(fine, typical, poses[1:][best_first(scores)[: len(scores) // 2]], RESCALING_STEPS)
+    poses, fits = refine(coarse, typical, poses, RESCALING_STEPS)
+    poses, fits = refine(fine, typical, poses[best_first(fits[-1].score)[: len(poses) // 2]], RESCALING_STEPS)
     return poses[best_first(fits[-1].score)[0]]
 
 

@@ -16,13 +16,11 @@ RAMPS = ((-200, -700), (20, -60), (75, 170), (170, 320))
 """Hounsfield units over which each material rises from 0 to 1: air, fat, faint contrast and strong contrast."""
 CORE_MM = 3.0
 """Soft tissue this far from any fat or air is likely to be blood, even if it has no contrast."""
-TYPICAL = {
-    "dark where there is contrast": (0.05, -0.28, -0.22, -0.25, 0.6, 0.1, 0.8, 0.15),
-    "dark deep in soft tissue": (-0.05, -0.15, -0.1, -0.8, 0.6, 0.1, 0.5, 0.15),
-    "walls brighter than fat": (-0.3, 0.0, -0.45, -0.1, 0.7, 0.1, 0.5, 0.25),
-}
-"""Weights to search with, in turn: of fat, faint contrast, strong contrast, the core, all tissue, its afterglow, the
-pleura, and other boundaries."""
+DARK_CONTRAST = (0.0, -0.25, -0.43, -0.17, 0.55, 0.12, 0.6, 0.1)
+BRIGHT_WALLS = (-0.3, 0.0, -0.45, -0.1, 0.7, 0.1, 0.5, 0.25)
+DARK_CORE = (-0.05, -0.15, -0.1, -0.8, 0.6, 0.1, 0.5, 0.15)
+"""Typical weights of fat, faint contrast, strong contrast, the core, all tissue, its afterglow, the pleura, and other
+boundaries: where blood has contrast, where walls also echo more than fat, and where blood has no contrast."""
 PRIOR = 0.1
 """The pull of the typical weights on the fitted ones."""
 AIR_LOSS = 0.6

@@ -14,14 +14,11 @@ from usreg.compute.backend import constant, to_floats
 from usreg.ct import echo_model
 from usreg.ct.materials import Lookup
 from usreg.ct.neighbourhoods import Neighbourhoods, along, windows
+from usreg.ct.plans import Detail
 from usreg.ct.rays import Rays
 
-NEAR, WIDE = 2.0, 3.0
-"""In multiples of a level's blur: the reach of the local mean, and of the local gain."""
 SHEET = 0.4
 """In multiples of the blur: how far to each side of its plane a 2D image is rendered."""
-FLAT_US, FLAT_CT = 0.07, 0.016
-"""Local contrast below which a region has little say."""
 STREAK_MM = 12.0
 """What stays the same this far along a ray is put down to a shadow that the CT does not explain."""
 DAMPING, DAMPING_2D = 0.03, 0.005
@@ -64,7 +61,7 @@ class Fit(NamedTuple):
 class Level:
     """The ultrasound and the CT's materials at one blur. `in_plane` is for a CT that is one slice."""
 
-    def __init__(self, rays: Rays, materials: Lookup, sigma_mm: float, in_plane: bool) -> None:
+    def __init__(self, rays: Rays, materials: Lookup, sigma_mm: float, detail: Detail, in_plane: bool) -> None:
         device, points = rays.grey.device, rays.points
         self.rays, self.materials, self.sigma_mm, self.step_mm = rays, materials, sigma_mm, rays.step_mm
         self.flat, self.free = len(points) == 1, IN_PLANE if in_plane else slice(None)
@@ -90,7 +87,9 @@ class Level:
         self.metric = rigid.twist_metric(points.view(1, -1, 3), torch.ones_like(rays.grey).view(1, -1))[0]
         """(6, 6): the mean squared distance by which a twist moves the samples."""
 
-        self._near, self._wide = (Neighbourhoods(rays.grey, gaps_mm, reach * sigma_mm) for reach in (NEAR, WIDE))
+        self._near = Neighbourhoods(rays.grey, gaps_mm, detail.mean_reach * sigma_mm)
+        self._wide = Neighbourhoods(rays.grey, gaps_mm, detail.gain_reach * sigma_mm)
+        self._flat_us, self._flat_ct = detail.flat_us**2, detail.flat_ct**2
         self._streaks = windows(len(rays.depths), round(STREAK_MM / self.step_mm, 1), device)
         self._streak_means = self._streaks / self._streaks.sum(0)
         self._shells = rays.inside / rays.inside.sum((0, 1)).clamp(min=1)
@@ -98,9 +97,9 @@ class Level:
         self._count = self._wide.gather(rays.inside).clamp(min=1e-3)
         self.detail = self._detail(rays.grey)
         self._variance = self._wide.gather(self.detail.square()) / self._count
-        say = self._count * self._variance / (self._variance + FLAT_US**2)
+        say = self._count * self._variance / (self._variance + self._flat_us)
         self._say = say / say.sum().clamp(min=1e-9)
-        self.even = self._wide.spread(1 / (self._variance + FLAT_US**2)).sqrt()
+        self.even = self._wide.spread(1 / (self._variance + self._flat_us)).sqrt()
         """The detail times this has about the same contrast everywhere."""
 
     def fit(self, typical: Tensor, poses: Tensor, weights: Tensor | None = None) -> Fit:
@@ -128,9 +127,10 @@ class Level:
             slopes.append(sheets[:, 1:] - sheets[:, :1])
 
         own, shared = self._wide.gather(torch.stack([expected * expected, expected * self.detail])) / self._count
-        own, variance = own + FLAT_CT**2, self._variance + 1e-6
+        own, variance = own + self._flat_ct, self._variance + 1e-6
         correlation = shared * (own * variance).rsqrt()
-        pull, stiffness = self._wide.spread(_local_weights(correlation, own, variance)) * self.rays.inside
+        local = _local_weights(correlation, own, variance, self._flat_us)
+        pull, stiffness = self._wide.spread(local) * self.rays.inside
         parts = self._say * correlation
         return Comparison(
             score=(parts * correlation.abs()).sum((1, 2, 3)),
@@ -152,12 +152,11 @@ class Level:
     def _detail(self, fields: Tensor) -> Tensor:
         """(..., T, W, D) less their local mean, and less their streaks.
 
-        Reverberation draws whole shells around the probe, as no wall does, so a volume loses each depth's mean too.
+        Reverberation draws whole shells around the probe, as no wall does, so each depth's mean goes too.
         """
         inside = self.rays.inside
         local = (fields - self._near.spread(self._near.gather(fields * inside)) / self._cover).mul_(inside)
-        if not self.flat:
-            local.addcmul_(local.sum((-3, -2), keepdim=True), self._shells, value=-1)
+        local.addcmul_(local.sum((-3, -2), keepdim=True), self._shells, value=-1)
         return local.sub_(local @ self._streak_means @ self._streaks.T)
 
 
@@ -172,14 +171,14 @@ def chain_rule(slopes: list[Tensor], rates: Tensor) -> Tensor:
     return jacobian
 
 
-def _local_weights(correlation: Tensor, own: Tensor, variance: Tensor) -> Tensor:
+def _local_weights(correlation: Tensor, own: Tensor, variance: Tensor, flat: float) -> Tensor:
     """(2, ...): the weights of the ultrasound and of the prediction in each neighbourhood's misfit.
 
     Each has its own gain, and by maximum likelihood one that fits badly counts for little.
     """
     sure = correlation.clamp(0.1, 1)
     gain = sure * (variance / own).sqrt()
-    unexplained = variance * (1.1 - sure.square()) + FLAT_US**2 / 4
+    unexplained = variance * (1.1 - sure.square()) + flat / 4
     return torch.stack([gain, gain * gain]) / unexplained
 
 

@@ -16,7 +16,7 @@ from usreg.ct.signs import Located
 from usreg.result import Registration
 from usreg.scan.inputs import MatrixSource, SequenceSource, as_matrix, as_sequence
 from usreg.scan.probe import Probe, find_probe
-from usreg.trust.ct import IMAGE_BARS, UNGUIDED_IMAGE_BARS, VOLUME_BARS, Region
+from usreg.trust.ct import IMAGE_BARS, VOLUME_BARS, Region
 from usreg.trust.gate import judge
 
 PHASE_GAP = 0.065
@@ -60,8 +60,7 @@ def locate(
     started = time.perf_counter()
     probes = [find_probe(echoes[0]) for echoes in planes]
     biplane.check_one_probe(probes[0], probes[-1], planes[-1][0].name)
-    image_bars = UNGUIDED_IMAGE_BARS if line is None and guess is None else IMAGE_BARS
-    plan, bars = (plans.IMAGE, image_bars) if probes[0].flat else (plans.VOLUME, VOLUME_BARS)
+    plan, bars = (plans.IMAGE, IMAGE_BARS) if probes[0].flat else (plans.VOLUME, VOLUME_BARS)
     placed = [np.linalg.inv(np.eye(4) if guess is None else guess) @ probe.to_world for probe in probes]
 
     def region_of(probe: Probe, pose: np.ndarray) -> regions.SearchRegion:

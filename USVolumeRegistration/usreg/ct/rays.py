@@ -47,6 +47,12 @@ class DenseRays:
         self._seen = (outline.at(points, self._pose).view(self._shape) > 0.9).sum(-1, keepdim=True) > 3
         self._inside: Tensor | None = None
 
+    @property
+    def gaps_mm(self) -> dict[int, float]:
+        """Between the samples of a 2D image, along its two axes, at half its depth."""
+        probe, (_, rays, samples) = self._probe, self._shape
+        return {1: probe.half_width * probe.far_mm / rays, 2: (probe.far_mm - probe.near_mm) / samples}
+
     def of(self, frame: Volume) -> Rays:
         """The grey levels have an RMS of 1."""
         image = regrid(frame, self._probe.far_mm / self._shape[2], self._points.device)

@@ -57,7 +57,7 @@ def around_placement(placed: np.ndarray, probe: Probe, cts: list[Volume]) -> Sea
 
 def around_heart(cts: list[Volume]) -> SearchRegion:
     def reaches(series: Series, typical: Tensor) -> list[Reach]:
-        if found := corridor.promising(series.overview, hearts, typical):
+        if found := corridor.promising(series.overviews, hearts, typical):
             return found
         raise InputError(f"{cts[0].name}: it has no soft tissue where a probe could lie; use a CT of the heart")
 

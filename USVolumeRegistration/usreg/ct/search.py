@@ -4,8 +4,6 @@ A pose lays each ultrasound ray along some ray of the CT. So every ultrasound ra
 rays in every direction from every apex, and a pose's score is then a sum of table entries.
 """
 
-from math import ceil
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -22,27 +20,29 @@ from usreg.scan.regrid import Grid
 
 SIGMA_MM = 3.0
 """The blur of both images."""
-TREND_MM = 18.0
+TREND_MM = 12.0
 """Changes along a ray slower than this are put down to depth gain."""
-FLAT = 0.025
+FLAT = 0.018
 """A ray whose grey levels vary less than this has little say."""
 SHORTEST_RAY = 0.3
 """A ray with less than this share of the longest inside the image is left out."""
+DARKEST, CLUTTER = 0.125, 0.75
+"""The share of the rays that counts as the darkest, and the share of their power that is taken for clutter."""
 CHUNK = 250_000
 """Samples rendered at a time: as many as a processor's cache holds."""
 
 
-def best_poses(rays: Rays, materials: Grid, typical: Tensor, reaches: list[Reach], count: int) -> Tensor:
-    """The (at most `count`, 4, 4) poses within any reach under which the rays fit the CT best, best first."""
-    poses, values = [], []
+def best_poses(images: list[Rays], materials: Grid, typical: Tensor, reaches: list[Reach], count: int) -> list[Tensor]:
+    """For each image, the (at most `count`, 4, 4) poses within any reach that fit the CT best, best first."""
+    found: list[list[tuple[Tensor, Tensor]]] = [[] for _ in images]
     for reach in reaches:
-        scores = pose_scores(rays, materials, typical, reach)
-        rotations, apexes = highest(scores, reach, count)
-        poses.append(rigid.compose(reach.rotations[rotations], reach.apexes[apexes]))
-        values.append(scores[rotations, apexes])
+        for parts, scores in zip(found, pose_scores(images, materials, typical, reach), strict=True):
+            rotations, apexes = highest(scores, reach, count)
+            parts.append((rigid.compose(reach.rotations[rotations], reach.apexes[apexes]), scores[rotations, apexes]))
     if len(reaches) == 1:
-        return poses[0]
-    return torch.cat(poses)[nan_last(torch.cat(values).float()).argsort(descending=True)[:count]]
+        return [parts[0][0] for parts in found]
+    joined = (map(torch.cat, zip(*parts, strict=True)) for parts in found)
+    return [poses[nan_last(values.float()).argsort(descending=True)[:count]] for poses, values in joined]
 
 
 def highest(scores: Tensor, reach: Reach, count: int) -> tuple[Tensor, Tensor]:
@@ -63,16 +63,16 @@ def nan_last(scores: Tensor) -> Tensor:
     return scores.nan_to_num(-torch.inf, neginf=-torch.inf)
 
 
-def pose_scores(rays: Rays, materials: Grid, typical: Tensor, reach: Reach, ringing_share: float = 0.5) -> Tensor:
-    """(rotations, apexes): the sum, over the ultrasound's rays, of the reward for each one's correlation.
+def pose_scores(images: list[Rays], materials: Grid, typical: Tensor, reach: Reach) -> list[Tensor]:
+    """For each image (rotations, apexes): the sum, over its rays, of the reward for each one's correlation.
 
-    What `ringing_share` of a volume's rays show at one depth is taken for reverberation, and left out.
+    The images lie on the same rays, so the CT is rendered once for them all.
     """
+    rays = images[0]
     lengths = rays.inside.sum(-1).flatten()
     used = lengths >= SHORTEST_RAY * lengths.max()
-    grey, inside, own = (part.flatten(0, 1)[used] for part in (rays.grey, rays.inside, rays.directions))
-    if len(rays.grey) > 1:
-        grey = (grey - grey.kthvalue(max(ceil((1 - ringing_share) * len(grey)), 1), 0).values) * inside
+    inside, own = (part.flatten(0, 1)[used] for part in (rays.inside, rays.directions))
+    grey = decluttered(torch.stack([image.grey for image in images]).flatten(1, 2)[:, used])
     depths, dtype = rays.depths, fast_dtype(used.device)
     trend = to_floats(gaussian_rows(np.arange(len(depths)), len(depths), TREND_MM / rays.step_mm), used.device)
     seen = unit_length((grey - grey @ trend / (inside @ trend + 1e-6)) * inside).to(dtype)
@@ -81,12 +81,23 @@ def pose_scores(rays: Rays, materials: Grid, typical: Tensor, reach: Reach, ring
     vectors, lies_along = shared_directions(reach, own)
     ct = RayReader(typical_mixture(materials, typical).cast(dtype), reach.apexes, vectors[:, None] * depths[:, None])
     render = TypicalEcho(typical, depths, rays.step_mm, SIGMA_MM, dtype)
-    table = seen.new_empty(len(vectors), len(seen), len(reach.apexes))
+    tables = seen.new_empty(len(images), len(vectors), len(own), len(reach.apexes))
     chunk = max(CHUNK // (len(reach.apexes) * len(depths)), 1)
     for first in range(0, len(vectors), chunk):
         part = slice(first, first + chunk)
-        reward_(torch.matmul(seen, unit_length(render(*ct.read(part)) @ detrend).mT, out=table[part]))
-    return sum_over_rays(table, lies_along)
+        rendered = unit_length(render(*ct.read(part)) @ detrend).mT
+        for profiles, table in zip(seen, tables, strict=True):
+            reward_(torch.matmul(profiles, rendered, out=table[part]))
+    return [sum_over_rays(table, lies_along) for table in tables]
+
+
+def decluttered(grey: Tensor) -> Tensor:
+    """(..., rays, D), less the haze and reverberation that even the darkest rays show at each depth.
+
+    Echoes add as powers, so clutter fills what is dark and hardly changes what is bright.
+    """
+    darkest = grey.kthvalue(max(round(DARKEST * grey.shape[-2]), 1), -2, keepdim=True).values
+    return (grey.square() - CLUTTER * darkest.square()).clamp_(min=0).sqrt_()
 
 
 def shared_directions(reach: Reach, own: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from usreg.compute.backend import fast_dtype
+from usreg.ct import loops
 from usreg.ct.cascade import Scene
 from usreg.ct.materials import Materials
 from usreg.ct.plans import Plan
@@ -36,11 +37,15 @@ class Series:
         self._cts, self._pairs = cts, list(product(echoes, range(len(cts))))
         dtype = torch.float32 if box is None else fast_dtype(device)
         reader = DenseRays(probe, device)
-        rays = lru_cache(1)(lambda number: reader.of(echoes[number]))
+        rays = [reader.of(echo) for echo in echoes.values()]
+        self._rays, self._frames = rays[0], torch.stack([one.grey for one in rays])
+        if probe.flat:  # a volume has samples enough to average its speckle away
+            self._frames = loops.despeckled(self._frames, reader.gaps_mm)
         materials = lru_cache(1)(lambda number: Materials(regrid(cts[number], plan.ct_mm, device, box, dtype), plan))
 
         def scene(index: int) -> Scene:
-            return Scene(probe, rays(self._pairs[index][0]), materials(self._pairs[index][1]), plan)
+            grey = self._frames[index // len(cts)]
+            return Scene(probe, self._rays._replace(grey=grey), materials(index % len(cts)), plan)
 
         self.scene = lru_cache(None if self.is_loop else CTS_KEPT)(scene)
 
@@ -48,13 +53,16 @@ class Series:
         return len(self._pairs)
 
     @cached_property
-    def overview(self) -> Scene:
-        """For a coarse search, with the mean of a loop's frames, which has less speckle and is near to every phase."""
+    def overviews(self) -> list[Scene]:
+        """What a search looks for in the first CT. A loop gives means of its frames, which have less speckle.
+
+        The mean of them all is near to every phase of a volume. A plane changes too much for that, and gives two.
+        """
         first = self.scene(0)
         if not self.is_loop:
-            return first
-        grey = torch.stack([self.scene(index).dense.grey for index in range(len(self))]).mean(0)
-        return Scene(self.probe, first.dense._replace(grey=grey), first.materials, self.plan)
+            return [first]
+        means = loops.two_halves(self._frames) if self.probe.flat else self._frames.mean(0, keepdim=True)
+        return [Scene(self.probe, self._rays._replace(grey=grey), first.materials, self.plan) for grey in means]
 
     @property
     def search_grid(self) -> Grid:

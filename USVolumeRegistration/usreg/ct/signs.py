@@ -1,5 +1,6 @@
 """The best pose in the CT, and the measurements that say whether it is right."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from usreg.compute import rigid
 from usreg.compute.backend import to_array
 from usreg.compute.motions import nearest_rotation
 from usreg.ct.cascade import Scene, best_first
-from usreg.ct.fit import Level
+from usreg.ct.fit import Fit, Level
 from usreg.ct.search import nan_last
 from usreg.ct.steps import refine
 from usreg.trust.ct import LIMIT_MM, Bars, CTFit
@@ -30,8 +31,12 @@ class Located(NamedTuple):
     evidence: Evidence
 
 
-def measure(scene: Scene, ct: Volume, poses: Tensor, typical: Tensor, start: Tensor, bars: Bars) -> Located:
+def measure(
+    scene: Scene, ct: Volume, poses: Tensor, typical: Tensor, start: Tensor, bars: Bars, others: Sequence[Fit] = ()
+) -> Located:
     """The quality of the best of the final `poses`. `start` is the pose before any search.
+
+    `others` are fits of other frames. One that does as well elsewhere is as much a rival as a pose of this frame.
 
     A pose whose score is NaN is never the answer. It could have been a rival, so the measurements are then NaN.
     """
@@ -48,12 +53,15 @@ def measure(scene: Scene, ct: Volume, poses: Tensor, typical: Tensor, start: Ten
     scores = torch.cat([fit.score[:-1], *(other.score for other in around)])
     similarities = torch.cat([fit.similarity[:-1], *(other.similarity for other in around)])
     best = best_first(scores)[:1]
+    own = len(scores)
+    tried = torch.cat([tried, *(other.poses for other in others)])
+    scores = torch.cat([scores, *(other.score for other in others)])
     near = scene.ruler.between(tried[best], tried)[0] < NEIGHBOUR_MM
     likely = nan_last(scores / AS_GOOD).where(near, -torch.inf).softmax(0).nan_to_num_(0)
     mean = tried[best] + torch.tensordot(likely, tried - tried[best], 1)
     gaps = scene.ruler.between(mean, tried)[0]
     signs = {
-        "score": scores.amax(),
+        "score": scores[:own].amax(),
         "near_rival": (scores * (gaps > NEAR_MM)).amax(),
         "far_rival": (scores * (gaps > FAR_MM)).amax(),
         "scatter": shifts.norm(),

@@ -5,7 +5,7 @@ from torch import Tensor
 from usreg.compute import rigid
 from usreg.ct.fit import Fit, Level, plane_parts
 
-STRIDE = 1.3
+STRIDE, STRIDE_IN_SLICE = 1.3, 2.6
 """The normal equations take a pose to be held more stiffly than it is, so each step is lengthened."""
 STRIDE_OUT_OF_PLANE, MOMENTUM = 2.5, 0.5
 LONGEST_GLIDE = 1.4
@@ -19,7 +19,7 @@ def refine(level: Level, typical: Tensor, poses: Tensor, steps: int) -> tuple[Te
     so for all else just the first and the last step do it.
     """
     fits: list[Fit] = []
-    glide = poses.new_zeros(())
+    glide, stride = poses.new_zeros(()), STRIDE_IN_SLICE if level.one_slice else STRIDE
     for step in range(steps):
         held = 0 < step < steps - 1 and not level.two_sheets
         fits.append(level.fit(typical, poses, fits[0].weights if held else None))
@@ -28,7 +28,7 @@ def refine(level: Level, typical: Tensor, poses: Tensor, steps: int) -> tuple[Te
         if level.two_sheets:
             within = solve_in_plane(hessian, pull)
             twist, glide = within, _next_glide(level, glide, twist - within)
-        poses = poses @ rigid.from_twist((STRIDE * twist + glide)[..., 0].nan_to_num_(0, 0, 0))
+        poses = poses @ rigid.from_twist((stride * twist + glide)[..., 0].nan_to_num_(0, 0, 0))
     return poses, fits
 
 

@@ -12,6 +12,8 @@ SURE_GAIN = 0.15
 """A deformation that improves the score by this share counts in full. A lesser gain is partly a fit to noise."""
 MARGIN = 1.3
 """A few steps find only a part of a deformation, or of the way to another frame's pose."""
+LEAST_SWING = 0.15
+"""Even at the CT's phase a frame gains a little by deforming, however small the beat's swing."""
 LEAST_ENHANCED = 0.08
 MOST_SCALE, MOST_STRETCH = 0.06, 0.07
 """About twice what the speed of sound varies by between tissues."""
@@ -27,34 +29,33 @@ class Bars(NamedTuple):
     lone_bending: float | None
     lone_firmness: float | None
     """The `bending_gain` and firmness with which one image shows the CT's phase. None where it cannot show it."""
-    beat_bending: float
-    """The `bending_gain` of the best frame of a heartbeat."""
+    beat_leftover: float
+    """The `Beat.leftover` of a whole heartbeat."""
     beat_change: float
     beat_comeback: float
     """The `phase_change` and `comeback` that make frames a heartbeat."""
     wander_mm: float
     drift_mm: float
     worst_frame: float
+    recurrence: float
     error_mm: float
     """The expected error at a firmness of 1. It falls with the square root."""
 
 
 VOLUME_BARS = Bars(
-    score=0.2, lead=0.0546, firmness=1.21, deformation_gain=0.136, lone_bending=0.0594, lone_firmness=2.7,
-    beat_bending=0.12, beat_change=0.1, beat_comeback=0.12, wander_mm=4.78, drift_mm=4.17, worst_frame=0.4,
-    error_mm=3.9,
+    score=0.184, lead=0.0473, firmness=1.07, deformation_gain=0.167, lone_bending=0.0612, lone_firmness=1.19,
+    beat_leftover=0.351, beat_change=0.0995, beat_comeback=0.0869, wander_mm=3.68, drift_mm=3.93, worst_frame=0.254,
+    recurrence=0.672, error_mm=3.35,
 )  # fmt: skip
 IMAGE_BARS = Bars(
-    score=0.268, lead=0.0567, firmness=0.617, deformation_gain=0.224, lone_bending=None, lone_firmness=None,
-    beat_bending=0.102, beat_change=0.36, beat_comeback=0.372, wander_mm=6.41, drift_mm=7.63, worst_frame=0.306,
-    error_mm=2.76,
+    score=0.196, lead=0.0643, firmness=0.774, deformation_gain=0.301, lone_bending=None, lone_firmness=None,
+    beat_leftover=0.603, beat_change=0.246, beat_comeback=0.198, wander_mm=4.9, drift_mm=11.9, worst_frame=0.201,
+    recurrence=0.505, error_mm=3.25,
 )  # fmt: skip
-UNGUIDED_IMAGE_BARS = IMAGE_BARS._replace(lead=0.075)
-"""All around the heart there are far more planes to fit by chance. In a wrong CT, their lead has reached 0.055."""
 SLICE_BARS = Bars(
-    score=0.187, lead=0.0564, firmness=1.25, deformation_gain=0.178, lone_bending=None, lone_firmness=None,
-    beat_bending=0.137, beat_change=0.298, beat_comeback=0.192, wander_mm=3.29, drift_mm=4.55, worst_frame=0.172,
-    error_mm=2.36,
+    score=0.15, lead=0.0653, firmness=1.14, deformation_gain=0.172, lone_bending=None, lone_firmness=None,
+    beat_leftover=1.07, beat_change=0.174, beat_comeback=0.151, wander_mm=5.81, drift_mm=9.41, worst_frame=0.116,
+    recurrence=0.63, error_mm=2.1,
 )  # fmt: skip
 
 
@@ -138,9 +139,16 @@ class Beat(Finding):
     phase_change: float
     """How much the two least alike differ, 0 to about 1."""
     comeback: float
-    """The share by which their fit at the pose both rises and falls."""
+    """The share by which their fit at the pose both rises and falls. It counts less if the best is at an end."""
     phase_spread_mm: float
     """How far from the result lie the poses of the frames that fit about as well."""
+
+    def leftover(self, deformation: Deformation) -> float:
+        """What the best frame still gains by deforming, against the swing of the fit over the frames.
+
+        Frames that only come near to the CT's phase swing less, and leave more.
+        """
+        return deformation.deformation_gain / (self.comeback + LEAST_SWING)
 
     def widen(self, error_mm: float) -> float:
         return max(error_mm, MARGIN * self.phase_spread_mm)
@@ -152,16 +160,17 @@ class Phase(Finding):
     """Whether the caller says that the ultrasound shows the CT's cardiac phase."""
 
     def is_known(self, evidence: Evidence) -> bool:
-        """Stated, or shown by a volume that needs no bending, or found in a whole heartbeat."""
-        fit, bars, found = fit_of(evidence), fit_of(evidence).bars, evidence.further
-        bending = next((part.bending_gain for part in found if isinstance(part, Deformation)), float("inf"))
-        beats = (part for part in found if isinstance(part, Beat))
-        whole = any(beat.phase_change >= bars.beat_change and beat.comeback >= bars.beat_comeback for beat in beats)
-        if self.stated or (whole and bending <= bars.beat_bending):
-            return True
+        """Stated, or found in a whole heartbeat, or shown by a still volume that needs no bending."""
+        fit, bars = fit_of(evidence), fit_of(evidence).bars
+        deformation = next((part for part in evidence.further if isinstance(part, Deformation)), None)
+        if self.stated or deformation is None:
+            return self.stated
+        for beat in evidence.further:
+            if isinstance(beat, Beat) and beat.phase_change >= bars.beat_change:
+                return beat.comeback >= bars.beat_comeback and beat.leftover(deformation) <= bars.beat_leftover
         if bars.lone_bending is None or bars.lone_firmness is None:
             return False
-        return bending <= bars.lone_bending and fit.firmness >= bars.lone_firmness
+        return deformation.bending_gain <= bars.lone_bending and fit.firmness >= bars.lone_firmness
 
 
 @dataclass(frozen=True)
@@ -182,6 +191,9 @@ class Stillness(Finding):
     """Their steady motion from the first frame to the last."""
     worst_frame: float
     """The lowest score, as a share of the highest. It is near 0 after a jump too far to follow."""
+    recurrence: float
+    """How nearly an early frame comes back late in the loop, 0 to 1."""
 
     def widen(self, error_mm: float) -> float:
-        return hypot(error_mm, self.drift_mm / 3)
+        """The beat itself can seem a drift, so it counts half where the frames recur."""
+        return hypot(error_mm, self.drift_mm * (1 - self.recurrence / 2) / 3)

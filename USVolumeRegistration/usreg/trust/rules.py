@@ -191,6 +191,7 @@ RULES = (
             loop.wander_mm <= fit_of(evidence).bars.wander_mm
             and loop.drift_mm <= fit_of(evidence).bars.drift_mm
             and loop.worst_frame >= fit_of(evidence).bars.worst_frame
+            and loop.recurrence >= fit_of(evidence).bars.recurrence
         ),
         "The frames of the loop do not share one pose. Record it with the probe held still, or choose fewer frames.",
     ),
