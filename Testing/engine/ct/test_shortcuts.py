@@ -1,5 +1,7 @@
 """Each trick for speed in the search, the fit and the cascade, against the plain formula."""
 
+from threading import get_ident
+
 import numpy as np
 import pytest
 import torch
@@ -8,11 +10,13 @@ from torch.testing import assert_close
 import usreg
 from usreg.compute import rigid
 from usreg.compute.backend import CPU, to_floats
+from usreg.compute.threads import half_the_cores
 from usreg.ct import cascade, deformation, echo_model, plans, search, signs
 from usreg.ct.fit import IN_PLANE, chain_rule
 from usreg.ct.neighbourhoods import Neighbourhoods, along, windows
 from usreg.ct.reach import Reach, voxels_near
 from usreg.ct.series import Series
+from usreg.ct.sharing import shared_out
 from usreg.ct.steps import refine, solve_in_plane
 from usreg.scan.echoes import as_echo
 from usreg.scan.probe import find_probe
@@ -160,6 +164,16 @@ def test_distinct_poses_are_those_that_a_loop_would_choose():
     others = [n for n in range(60) if apart[n] > cascade.OTHER_MM][: stage.poses // 2 + 1]
     near = [n for n in range(60) if apart[n] > stage.apart_mm and n not in others][: stage.poses - len(others)]
     assert cascade.distinct(gaps, stage).nonzero().flatten().tolist() == sorted(others + near)
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 5])
+def test_jobs_that_are_shared_out_come_back_in_order(count, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
+    with half_the_cores():
+        found = shared_out(lambda number: (number, get_ident()), range(count), CPU)
+    assert [number for number, _ in found] == list(range(count))
+    assert len({thread for _, thread in found}) == min(count, 2)
 
 
 def test_nan_is_ranked_last():

@@ -16,6 +16,7 @@ from usreg.ct.deformation import measure_deformation
 from usreg.ct.fit import Fit
 from usreg.ct.reach import Reach
 from usreg.ct.series import Series
+from usreg.ct.sharing import shared_out
 from usreg.ct.signs import Located
 from usreg.ct.steps import refine
 from usreg.result import Registration
@@ -103,12 +104,15 @@ def _peaks(series: Series, poses: Tensor, typical: Tensor) -> dict[int, Fit]:
     """For each of several pairs, the best first: its fit near those poses that suit it best."""
     if len(series) == 1:
         return {}
-    fits = []
-    for scene in map(series.scene, range(len(series))):
-        level, stage = scene.finest, scene.plan.stages[-1]
-        ranked = _ranked(scene, poses, typical)
+
+    def peak(pair: int) -> Fit:
+        scene = series.scene(pair)
+        ranked, stage = _ranked(scene, poses, typical), scene.plan.stages[-1]
         leaders = ranked[distinct(scene.ruler.between(ranked, ranked), stage._replace(poses=stage.poses // 2))]
-        fits.append(refine(level, typical, leaders, RANKING_STEPS)[1][-1])
+        return refine(scene.finest, typical, leaders, RANKING_STEPS)[1][-1]
+
+    pairs = range(len(series))  # the frames of a gated CT are too large to hold two more at a time
+    fits = shared_out(peak, pairs, series.device) if series.is_loop else list(map(peak, pairs))
     return {pair: fits[pair] for pair in best_first(torch.stack([fit.score.amax() for fit in fits])).tolist()}
 
 

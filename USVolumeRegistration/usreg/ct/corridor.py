@@ -11,6 +11,7 @@ from usreg.compute.backend import to_floats
 from usreg.ct import reach, search
 from usreg.ct.cascade import Scene
 from usreg.ct.reach import Reach
+from usreg.ct.sharing import shared_out
 from usreg.scan.regrid import Grid
 
 AROUND_MM = (25.0, 110.0)
@@ -33,14 +34,16 @@ def promising(scenes: list[Scene], hearts: np.ndarray, typical: Tensor) -> list[
     assert plan is not None
     coarse = fine.smoothed(1.2, plan.spacing_mm / scene.plan.search_mm)
     images, reaches = [one.rays(plan.rays, search.SIGMA_MM) for one in scenes], []
+
+    def best_at_each_apex(part: Reach) -> Tensor:
+        return torch.stack([scores.amax(0) for scores in search.pose_scores(images, coarse, typical, part)]).amax(0)
+
     for number, heart in enumerate(to_floats(hearts, typical.device)):
         rough = reach.facing(heart, places_around(heart, coarse), plan.cone_deg, np.radians(plan.step_deg))
         if not rough:
             continue
         places = torch.cat([part.apexes for part in rough])
-        tables = (search.pose_scores(images, coarse, typical, part) for part in rough)
-        best = [torch.stack([scores.amax(0) for scores in table]) for table in tables]
-        scores = search.nan_last(torch.cat(best, 1).amax(0))
+        scores = search.nan_last(torch.cat(shared_out(best_at_each_apex, rough, heart.device)))
         low, high = heart + to_floats(np.array(BEHIND_MM), heart.device)
         behind = ((places >= low) & (places <= high)).all(1)
         count = plan.places // (2 if number == 0 else 4)

@@ -15,6 +15,7 @@ from usreg.compute.grids import gaussian_rows
 from usreg.ct.echo_model import TypicalEcho, typical_mixture
 from usreg.ct.rays import Rays
 from usreg.ct.reach import Reach
+from usreg.ct.sharing import shared_out
 from usreg.ct.sphere import directions
 from usreg.scan.regrid import Grid
 
@@ -34,14 +35,18 @@ CHUNK = 250_000
 
 def best_poses(images: list[Rays], materials: Grid, typical: Tensor, reaches: list[Reach], count: int) -> list[Tensor]:
     """For each image, the (at most `count`, 4, 4) poses within any reach that fit the CT best, best first."""
-    found: list[list[tuple[Tensor, Tensor]]] = [[] for _ in images]
-    for reach in reaches:
-        for parts, scores in zip(found, pose_scores(images, materials, typical, reach), strict=True):
+
+    def best_within(reach: Reach) -> list[tuple[Tensor, Tensor]]:
+        found = []
+        for scores in pose_scores(images, materials, typical, reach):
             rotations, apexes = highest(scores, reach, count)
-            parts.append((rigid.compose(reach.rotations[rotations], reach.apexes[apexes]), scores[rotations, apexes]))
+            found.append((rigid.compose(reach.rotations[rotations], reach.apexes[apexes]), scores[rotations, apexes]))
+        return found
+
+    found = shared_out(best_within, reaches, typical.device)
     if len(reaches) == 1:
-        return [parts[0][0] for parts in found]
-    joined = (map(torch.cat, zip(*parts, strict=True)) for parts in found)
+        return [poses for poses, _ in found[0]]
+    joined = (map(torch.cat, zip(*parts, strict=True)) for parts in zip(*found, strict=True))
     return [poses[nan_last(values.float()).argsort(descending=True)[:count]] for poses, values in joined]
 
 
