@@ -105,3 +105,12 @@ def test_the_command_names_what_it_left_out_and_writes_nothing_if_nothing_fits(p
 def test_the_number_of_recordings_is_checked(heartbeat, count, words):
     with pytest.raises(usreg.InputError, match=words):
         usreg.stitch(heartbeat[0] if count is None else [heartbeat[0]] * count)
+
+
+def test_a_view_that_lies_aslant_is_blended_whole():
+    """Only the rows that may hold its sector are resampled."""
+    first = usreg.Volume(np.pad(np.full((20, 20, 20), 100, np.uint8), 2), np.eye(4))
+    aslant = usreg.Volume(np.pad(np.full((70, 70, 70), 100, np.uint8), 2), np.eye(4)).moved(HEADER)
+    (wide,) = blend([[Scan.of(first)], [Scan.of(aslant)]])
+    assert (wide.voxels[resample(aslant, wide).voxels == 100] > 95).all()
+    assert resample(wide, aslant).voxels[4:-4, 4:-4, 4:-4].min() > 95

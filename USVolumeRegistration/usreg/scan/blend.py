@@ -4,7 +4,6 @@ The weights are smooth, so they are worked out on a coarse grid. Only the weight
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import product
 
 import numpy as np
 import SimpleITK as sitk
@@ -14,7 +13,7 @@ from torch.nn.functional import max_pool3d
 
 from usreg.compute import rigid
 from usreg.compute.backend import CPU, to_array, to_floats, to_tensor
-from usreg.compute.grids import along_axes, blur, lattice, resampler, sample
+from usreg.compute.grids import blur, lattice, resampler, sample
 from usreg.compute.limits import check_size
 from usreg.compute.settings import plain_torch
 from usreg.files.itk_bridge import voxels_from_image
@@ -27,17 +26,19 @@ FEATHER = 2.0
 """The blur, in coarse voxels, over which a view fades towards its rim."""
 SHADE_POWER = 4
 """Where a view is half as bright as the brightest, it counts 2 to this power times less."""
+BUNDLE = 32
+"""Rows along each side of a bundle."""
 NAME = "mosaic"
 
 
 def blend(views: Sequence[Sequence[Scan]]) -> Iterator[Volume]:
     """`views[view][frame]`, all in place -> the frames, with the first view's axes, spacing and grey scale."""
     first = views[0][0].volume
-    boxes = [_box(view[0], first) for view in views]
-    low, high = np.min([start for start, _ in boxes], 0), np.max([stop for _, stop in boxes], 0)
+    boxes = [_boxes(view[0], first) for view in views]
+    low, high = np.concatenate(boxes)[:, 0].min(0), np.concatenate(boxes)[:, 1].max(0)
     check_size(NAME, (high - low)[::-1].tolist(), len(views[0]), 1 if first.voxels.dtype == np.uint8 else 4)
     voxel_to_world = first.voxel_to_world @ _shift(low)
-    parts = [tuple(map(slice, start - low, stop - low)) for start, stop in boxes]
+    parts = [[tuple(map(slice, *box)) for box in (own - low).tolist()] for own in boxes]
     coarse_mm = (views[0][0].sector.cubic_mm / COARSE_VOXELS) ** (1 / 3)
     steps = np.maximum(coarse_mm / first.spacing[::-1], 1)
     gains = None
@@ -50,15 +51,27 @@ def blend(views: Sequence[Sequence[Scan]]) -> Iterator[Volume]:
         yield Volume(to_array(voxels), voxel_to_world, NAME)
 
 
-def _box(scan: Scan, first: Volume) -> tuple[np.ndarray, np.ndarray]:
-    """The (k, j, i) of `first` between which the scan's sector lies."""
-    voxels = scan.volume.voxels
+def _boxes(scan: Scan, first: Volume) -> np.ndarray:
+    """(n, 2, 3): the (k, j, i) of `first` at which boxes start and stop that cover the sector, and do not overlap.
+
+    A sector that lies aslant fills a fifth of one box around it. Bundles of rows, each cut to length, waste far less.
+    """
     stride = np.maximum((scan.sector.stop - scan.sector.start) // 32, 1)
-    cells = np.argwhere(voxels[:: stride[0], :: stride[1], :: stride[2]]) * stride
+    cells = np.argwhere(scan.volume.voxels[:: stride[0], :: stride[1], :: stride[2]]) * stride
     to_first = np.linalg.solve(first.voxel_to_world, scan.volume.voxel_to_world)[2::-1]
     places = np.einsum("ab,nb->na", to_first[:, 2::-1], cells) + to_first[:, 3]
-    margins = np.array(list(product(*zip(-stride, stride, strict=True)))) @ to_first[:, 2::-1].T
-    return np.floor(places.min(0) + margins.min(0)).astype(int), np.ceil(places.max(0) + margins.max(0)).astype(int)
+    margin = abs(to_first[:, 2::-1]) @ stride
+    starts, stops = np.floor(places - margin).astype(int), np.ceil(places + margin).astype(int)
+    low, high, side = starts.min(0), stops.max(0), max(BUNDLE, int(margin.max()))
+    boxes = []
+    for k in range(low[0], high[0], side):
+        slab = (starts[:, 0] < k + side) & (stops[:, 0] > k)
+        slab_starts, slab_stops = starts[slab], stops[slab]
+        for j in range(low[1], high[1], side):
+            if (near := (slab_starts[:, 1] < j + side) & (slab_stops[:, 1] > j)).any():
+                start, stop = slab_starts[near].min(0), slab_stops[near].max(0)
+                boxes.append([np.maximum(start, [k, j, low[2]]), np.minimum(stop, [k + side, j + side, high[2]])])
+    return np.array(boxes)
 
 
 def _shift(start: np.ndarray) -> np.ndarray:
@@ -110,33 +123,35 @@ def _weighted_mean(
     scans: Sequence[Scan],
     weights: Tensor,
     gains: np.ndarray,
-    parts: Sequence[tuple[slice, ...]],
+    parts: Sequence[Sequence[tuple[slice, ...]]],
     voxel_to_world: np.ndarray,
     steps: np.ndarray,
 ) -> Tensor:
-    shape = [max(part[axis].stop for part in parts) for axis in range(3)]
+    shape = [max(part[axis].stop for own in parts for part in own) for axis in range(3)]
     axes = zip(weights.shape[1:], shape, steps.tolist(), strict=True)
     enlarge = [resampler(count, length, 1 / step, 0.6, CPU) for count, length, step in axes]
     total, weight_sum = torch.zeros(shape), torch.full(shape, 1e-20)
-    for scan, coarse_weight, gain, part in zip(scans, weights, gains.tolist(), parts, strict=True):
-        grey = _resampled(scan.volume, voxel_to_world, part)
-        weight = along_axes(coarse_weight, [rows[span] for rows, span in zip(enlarge, part, strict=True)])
-        weight *= grey.sign()
-        total[part].addcmul_(grey, weight, value=gain)
-        weight_sum[part] += weight
+    for scan, coarse_weight, gain, own in zip(scans, weights, gains.tolist(), parts, strict=True):
+        image = scan.volume.to_sitk()
+        for part in own:
+            grey = _resampled(image, voxel_to_world, part)
+            slices, rows, columns = (matrix[span] for matrix, span in zip(enlarge, part, strict=True))
+            weight = rows @ torch.tensordot(slices, coarse_weight, 1) @ columns.T * grey.sign()
+            total[part].addcmul_(grey, weight, value=gain)
+            weight_sum[part] += weight
     return total.div_(weight_sum)
 
 
-def _resampled(volume: Volume, voxel_to_world: np.ndarray, part: tuple[slice, ...]) -> Tensor:
+def _resampled(image: sitk.Image, voxel_to_world: np.ndarray, part: tuple[slice, ...]) -> Tensor:
     """Linear interpolation on a part of the mosaic's grid, with 0 beyond the volume."""
     affine = FLIP @ voxel_to_world @ _shift(np.array([span.start for span in part]))
     spacing = np.linalg.norm(affine[:3, :3], axis=0)
-    image = sitk.Resample(
-        volume.to_sitk(),
+    resampled = sitk.Resample(
+        image,
         [int(span.stop - span.start) for span in part[::-1]],
         outputOrigin=affine[:3, 3].tolist(),
         outputSpacing=spacing.tolist(),
         outputDirection=(affine[:3, :3] / spacing).ravel().tolist(),
         outputPixelType=sitk.sitkFloat32,
     )
-    return to_tensor(voxels_from_image(image))
+    return to_tensor(voxels_from_image(resampled))
