@@ -15,7 +15,7 @@ import pytest
 from PIL import Image
 
 import usreg
-from Testing.engine.loops import heartbeat, live, write_loop
+from Testing.engine.loops import biplane, heartbeat, live, write_loop
 from Testing.engine.samples import speckle
 from usreg.align.weights import SHIPPED
 from usreg.cli import main
@@ -225,3 +225,16 @@ def test_a_row_that_asks_for_the_impossible_says_why(study):
     assert main([*BATCH, "--report"]) == 2
     for cause, row in zip(cases, table(), strict=True):
         assert (row["status"], cause in row["reason"]) == ("failed", True), row["reason"]
+
+
+def test_a_tracked_row_of_2d_images_has_its_overlay(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_loop("beat.seq.nrrd", heartbeat())
+    write_loop("live.seq.nrrd", [frame.volume for frame in biplane()[:3]])
+    write_list({"reference": "beat.seq.nrrd", "sequence": "live.seq.nrrd"})
+    main([*BATCH, "--report"])
+    _, overlay = (given["src"].partition(",")[2] for _, given in Page().tags if "src" in given)
+    red, green, _ = np.asarray(Image.open(BytesIO(b64decode(overlay))), dtype=float)[60:-60].transpose(2, 0, 1)
+    red, green = (np.array_split(colour, 2, axis=1)[1] for colour in (red, green))
+    both = (red > 30) & (green > 30)
+    assert both.mean() > 0.2 and np.corrcoef(red[both], green[both])[0, 1] > 0.7
