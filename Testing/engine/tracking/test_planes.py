@@ -7,6 +7,7 @@ import pytest
 
 import usreg
 from benchmarks.tracking import error_mm
+from usreg.simulation.artefacts import Artefacts
 from usreg.simulation.poses import motion
 from usreg.simulation.procedure import Air, Frame, Stage
 
@@ -89,3 +90,17 @@ def test_a_plane_that_cannot_be_found_is_lost_and_tracking_goes_on(procedure, he
 
 def test_a_plane_waits_for_the_heartbeat_if_the_reference_is_one_volume(procedure, heartbeat):
     assert usreg.Tracker(heartbeat[2]).update(shown(procedure, 70).volume).reason_code == "waiting-for-phase"
+
+
+def test_arcs_in_a_shadow_do_not_hold_the_pose_where_the_view_was_recorded(procedure):
+    """They stay with the probe, and this view is half lung."""
+    ringing = replace(procedure, seed=8, scanner=replace(procedure.scanner, artefacts=Artefacts(834608148, 0, 0.75)))
+    view = motion(np.array([0, 50.0, 0]), np.zeros(3))
+    beat = [ringing.scan(ringing.heart.at(n / 6), view, n) for n in range(6)]
+    tracker, errors = usreg.Tracker(beat), []
+    for n in range(6):
+        frame = shown(ringing, 90, view @ motion(np.array([0.5, 0.3, 0]) * n, np.array([0.3, -0.4, 0.5]) * n))
+        frame = frame._replace(moving_to_fixed=np.linalg.solve(view, frame.moving_to_fixed))
+        found = tracker._latest.locate([frame.volume])[1]  # trusted or not
+        errors.append(error_mm(beat[0], frame, found.moving_to_fixed))
+    assert max(errors) < 3

@@ -7,10 +7,13 @@ import pytest
 
 import usreg
 from benchmarks.tracking import error_mm
+from usreg.scan.working_grid import Scan
 from usreg.simulation import Scanner
 from usreg.simulation.poses import motion
 from usreg.simulation.procedure import Stage
 from usreg.tracking import volumes
+from usreg.tracking.mean_beat import mean_beat
+from usreg.tracking.new_view import smoothed
 
 LIMIT_MM = 3.08
 
@@ -40,7 +43,7 @@ def test_a_pan_is_followed_beyond_the_reference_and_a_lost_tracker_searches_ever
     assert last.trusted and state == "following" and last.expected_error_mm > last.signs["view_error_mm"] > 0.3
 
     back = tracker.update(heartbeat[3])
-    assert back.trusted and "view_error_mm" not in back.signs
+    assert back.trusted and back.signs["view_error_mm"] == 0
     assert abs(back.moving_to_fixed - np.eye(4)).max() < 0.2
     assert follow(tracker, heartbeat, pan[-1:])[0][0].trusted
     assert not usreg.Tracker(heartbeat).update(pan[-1].volume).trusted
@@ -51,7 +54,7 @@ def test_the_oldest_view_gives_way_but_never_the_reference(heartbeat, pan, monke
     tracker = usreg.Tracker(heartbeat)
     assert follow(tracker, heartbeat, pan)[-1][0].trusted
     assert tracker.views == 2
-    assert "view_error_mm" not in tracker.update(heartbeat[0]).signs
+    assert tracker.update(heartbeat[0]).signs["view_error_mm"] == 0
 
 
 def test_a_mask_keeps_the_tracker_to_its_region(heartbeat, pan):
@@ -80,3 +83,27 @@ def test_a_narrow_zoom_is_followed_in_a_view_that_is_cut_for_it(procedure, heart
     frames = replace(procedure, drift=0.3, jerks=(), no_contact=(), stages=(zoom,)).frames(2.4)
     results = follow(usreg.Tracker(heartbeat), heartbeat, frames)
     assert np.mean([result.trusted for result, _ in results]) > 0.7
+
+
+def test_a_learned_heartbeat_keeps_the_phases_and_drops_what_changes_with_time():
+    """A wall beats, and beside it a shadow deepens."""
+    times, rng = np.arange(20), np.random.default_rng(0)
+    shares = 0.5 - 0.5 * np.cos(times * 2 * np.pi / 5.3)
+    frames = rng.normal(100, 4, (20, 16, 16, 16))
+    frames[:, :, :, 1:4] += 60 * shares[:, None, None, None]
+    frames[:, :, :, 12:15] -= 3 * times[:, None, None, None]
+    scans = [Scan.of(usreg.Volume(frame.astype(np.uint8), np.eye(4))) for frame in frames]
+    beat = mean_beat(scans, times, shares, np.gradient(shares) > 0)
+    wall, plain, shadow = np.array([scan.volume.voxels[4:12, 4:12, [2, 8, 13]].mean((0, 1)) for scan in beat.scans]).T
+    assert abs(100 * wall / plain - 100 - 60 * beat.shares).max() < 4
+    assert np.ptp(100 * shadow / plain) < 6  # of 57 in the frames
+    assert abs(shares[beat.likest] - beat.shares).max() < 0.15
+
+
+def test_smoothing_keeps_a_steady_pan_and_mends_a_doubtful_pose():
+    numbers = np.array([0, 1, 2, 4, 5, 6, 9, 10])
+    poses = np.array([motion(np.zeros(3), np.array([0.7 * n, 0, -n])) for n in numbers])
+    swung, errors = poses.copy(), np.where(numbers == 5, 4.0, 1.0)
+    swung[4, 1, 3] += 3
+    np.testing.assert_allclose(smoothed(poses, numbers, errors), poses, atol=1e-9)
+    assert abs(smoothed(swung, numbers, errors) - poses).max() < 0.3

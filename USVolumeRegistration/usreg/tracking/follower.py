@@ -49,7 +49,7 @@ class Follower:
         scan, found, outline = self._volumes.locate(volume, guess)
         if outline is not None:
             self._pose, self._outline, self._probe = found.moving_to_fixed, outline, None
-            self._planes.forget_the_angles()
+            self._planes.forget()
         return scan.centre, found, self._volumes.learning
 
     def _last_probe(self) -> np.ndarray:

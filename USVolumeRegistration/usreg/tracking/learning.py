@@ -1,4 +1,4 @@
-"""Recording heartbeats from the live stream: in a new view, or the first one if the reference is a single volume."""
+"""Keeping frames of the live stream, and learning the heartbeat from them if the reference is a single volume."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from usreg.align.estimation import Estimate
-from usreg.compute.motions import nearest_rotation
+from usreg.compute.motions import made_rigid
 from usreg.scan.inputs import spread_evenly
 from usreg.scan.working_grid import SECTOR_VOXELS, Scan
 from usreg.tracking.outlines import thinned
@@ -17,9 +17,7 @@ from usreg.tracking.reference import BLENDED_UP_TO, Reference
 from usreg.tracking.steadiness import ONE_BEAT, SAME_HEART
 from usreg.tracking.views import View
 
-SLOTS = 10
-"""A new view has at most this many frames."""
-AT_REST = 4.0
+AT_REST = 5.0
 """The frames of a new view lie within so many times the limit of each other."""
 RIGID = 0.15
 """Deformation, in working voxels, that noise alone can give."""
@@ -42,43 +40,11 @@ class Kept(NamedTuple):
         return replace(self.scan, volume=self.scan.volume.moved(pose))
 
 
-class NewView:
-    """Gathers a trusted frame for each phase of `clock`, the map's first heartbeat.
-
-    Each is moved to its own pose, so breathing and a slow drift do not blur the view.
-    """
-
-    def __init__(self, clock: Reference) -> None:
-        self._clock, self._count = clock, min(len(clock.scans), SLOTS)
-        self._slots: dict[int, Kept] = {}
-        self._seen = 0
-
-    def offer(self, scan: Scan, found: Estimate) -> View | None:
-        """`found` is trusted. Gives the view once it is whole, in the reference's coordinates."""
-        self._slots = {slot: kept for slot, kept in self._slots.items() if _same_view(kept, scan, found)}
-        self._seen = self._seen + 1 if self._slots else 1
-        slot = int((found.evidence.frames.frame or 0) / len(self._clock.scans) * self._count + 0.5) % self._count
-        if slot not in self._slots or _error(found) < _error(self._slots[slot].found):
-            self._slots[slot] = Kept.of(scan, found)
-        # In diastasis several phases look alike, and some of their slots never fill.
-        if len(self._slots) < self._count * max(1.15 - 0.2 * self._seen / self._count, 0.5) or len(self._slots) < 2:
-            return None
-        frames = [self._slots[slot] for slot in sorted(self._slots)]
-        self._slots = {}
-        scans = [kept.at(kept.found.moving_to_fixed) for kept in frames]
-        reference = Reference(scans, self._clock.estimator, self._clock.steadiness)
-        return View(reference, [kept.found.evidence.frames.frame or 0 for kept in frames])
-
-
-def _same_view(kept: Kept, scan: Scan, found: Estimate) -> bool:
+def same_view(kept: Kept, scan: Scan, found: Estimate) -> bool:
     """Neither the probe nor the depth or zoom has changed much."""
     then, now = kept.found.moving_to_fixed, found.moving_to_fixed
     apart = max(scan.gap_mm(then, now), float(np.linalg.norm(then @ kept.scan.centre - now @ scan.centre)))
     return apart < AT_REST * found.evidence.limit_mm and abs(kept.scan.sector.cubic_mm / scan.sector.cubic_mm - 1) < 0.2
-
-
-def _error(found: Estimate) -> float:
-    return found.verdict.expected_error_mm
 
 
 class FirstBeat:
@@ -102,14 +68,14 @@ class FirstBeat:
 
     def offer(self, scan: Scan, found: Estimate) -> tuple[View, Estimate] | None:
         """`found` is against the one volume, as a pair would be. Gives the view, and a trusted estimate behind it."""
-        if not shows_the_heart(found) or (self._run and not _same_view(self._run[-1], scan, found)):
+        if not shows_the_heart(found) or (self._run and not same_view(self._run[-1], scan, found)):
             self._run.clear()
         if not shows_the_heart(found):
             return None
         self._run.append(Kept.of(scan, found))
         run = list(self._run)
         deformations = [kept.found.fit.deformation for kept in run]
-        anchors = _valleys(deformations)[-3:]
+        anchors = valleys(deformations)[-3:]
         if len(run) >= ONE_BEAT and max(deformations[-ONE_BEAT:]) < RIGID:  # nothing beats, so any frames will do
             anchors = [len(run) - 1 - n * FEWEST_FRAMES // 2 for n in (2, 1, 0)]
         poses, limit_mm = np.array([run[n].found.moving_to_fixed for n in anchors]), found.evidence.limit_mm
@@ -121,7 +87,8 @@ class FirstBeat:
         if drift > STEADY * limit_mm or not all(run[n].found.verdict.trusted for n in anchors):
             return None
         numbers = [anchors[0] + n for n in spread_evenly(anchors[-1] - anchors[0], BLENDED_UP_TO)]
-        scans = [replace(run[n].at(_between(poses, anchors, n)), mask=self._reference.scans[0].mask) for n in numbers]
+        mask = self._reference.scans[0].mask
+        scans = [replace(run[n].at(_between(poses, anchors, n, scan.centre)), mask=mask) for n in numbers]
         # A path bends between two anchors about an eighth as far as it does over three, but a breath is not so even.
         bend = scan.gap_mm(poses[0] + poses[2], 2 * poses[1]) / 4 if len(poses) == 3 else drift / 4
         view = View(Reference(scans, self._reference.estimator), range(len(scans)), float(np.hypot(bend, drift / 5)))
@@ -146,21 +113,20 @@ def shows_the_heart(found: Estimate) -> bool:
     return found.is_near or (found.fit.similarity > SAME_HEART and not found.with_fit(deformation=0).fit.may_be_clutter)
 
 
-def _valleys(values: Sequence[float]) -> list[int]:
+def valleys(values: Sequence[float]) -> list[int]:
     """The lowest place in each deep valley that the values have left again. Noise makes no valley."""
     low, high = min(values), max(values)
-    valleys, lowest = [], None
+    places, lowest = [], None
     for n, value in enumerate(values):
         if value < low + 0.3 * (high - low) and (lowest is None or value < values[lowest]):
             lowest = n
         elif value > low + 0.55 * (high - low) and lowest is not None:
-            valleys += [lowest] if lowest else []  # at the very start, the values may have been lower before
+            places += [lowest] if lowest else []  # at the very start, the values may have been lower before
             lowest = None
-    return valleys
+    return places
 
 
-def _between(poses: np.ndarray, places: Sequence[int], place: int) -> np.ndarray:
+def _between(poses: np.ndarray, places: Sequence[int], place: int, centre: np.ndarray) -> np.ndarray:
     """Linear interpolation of poses that lie close together."""
-    pose = np.tensordot([np.interp(place, places, share) for share in np.eye(len(places))], poses, 1)
-    pose[:3, :3] = nearest_rotation(pose)
-    return pose
+    shares = [np.interp(place, places, share) for share in np.eye(len(places))]
+    return made_rigid(np.tensordot(shares, poses, 1), centre)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from usreg.align.estimation import Estimate, Estimator
-from usreg.compute.motions import nearest_rotation
+from usreg.compute.motions import made_rigid
 from usreg.scan.working_grid import Scan
 from usreg.tracking.reference import Reference, one_loop
 from usreg.tracking.steadiness import SAME_HEART
@@ -55,10 +55,7 @@ def combine(estimates: Sequence[Estimate], moving: Scan) -> Estimate:
         return best
     errors = np.array([estimate.verdict.expected_error_mm for estimate in trusted])
     weights = (errors + 1e-6) ** -2 / ((errors + 1e-6) ** -2).sum()
-    mean = np.tensordot(weights, [estimate.moving_to_fixed for estimate in trusted], 1)
-    matrix = np.eye(4)
-    matrix[:3, :3] = nearest_rotation(mean)
-    matrix[:, 3] += (mean - matrix) @ moving.centre
+    matrix = made_rigid(np.tensordot(weights, [estimate.moving_to_fixed for estimate in trusted], 1), moving.centre)
 
     spread = float(np.sqrt(weights @ [moving.gap_mm(e.moving_to_fixed, matrix) ** 2 for e in trusted]))
     strays = sum(not _bears_out(estimate, matrix, moving) for estimate in estimates)

@@ -61,7 +61,7 @@ def stitch(
     def job(target: torch.device) -> tuple[list[Estimate], dict[int, list[int]]]:
         estimator = Estimator(load_descriptor(weights, target), filter, target)
         placer = Placer([Reference(loop, estimator) for loop in loops])
-        return placer.estimates(), placer.like_phases()
+        return placer.estimates, placer.like_phases()
 
     (estimates, phases), where = run_on(device, job)
     seconds = time.perf_counter() - started

@@ -42,11 +42,14 @@ def cardiac_phases(sequence: SequenceSource, r_waves: Sequence[float] | None = N
     return Phases(int(shares.argmin()), int(shares.argmax()))
 
 
-def contraction(grids: np.ndarray) -> np.ndarray | None:
-    """Of each frame of (frames, 2, D, H, W), from 0 at end-diastole to 1 at end-systole. None if nothing changes."""
+def contraction(grids: np.ndarray, trends: np.ndarray | None = None) -> np.ndarray | None:
+    """Of each frame of (frames, 2, D, H, W), from 0 at end-diastole to 1 at end-systole. None if nothing changes.
+
+    A change that follows one of the (frames, n) `trends` is not the heart's.
+    """
     inside = (grids[:, 1] > COVERED).all(0)
     grey = grids[:, 0, inside] / grids[:, 1, inside]
-    change = grey - grey.mean(0)
+    change = grey - (grey.mean(0) if trends is None else trends @ np.linalg.pinv(trends) @ grey)
     if abs(change).max(initial=0) < 0.5:
         return None
     swing = np.linalg.eigh(change @ change.T)[1][:, -1]

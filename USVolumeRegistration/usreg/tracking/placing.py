@@ -9,6 +9,7 @@ import numpy as np
 from usreg.align.estimation import Estimate
 from usreg.tracking.reference import Glance, Reference
 from usreg.tracking.views import Placement, View, ViewMap
+from usreg.trust.rules import MOST_ERROR
 from usreg.trust.volumes import Heartbeat, Loop, Mapped
 
 THOROUGH_SEARCHES = 3
@@ -34,17 +35,21 @@ class Placer:
         self._misfits: dict[int, Estimate] = {}
         while pair := self._next_pair():
             self._try(pair)
-
-    def estimates(self) -> list[Estimate]:
+        self.estimates = self._estimates()
         """Of each recording against the first. The first is judged against itself, which checks its steadiness."""
+
+    def _estimates(self) -> list[Estimate]:
         first, found = self._recordings[0], dict(self._misfits)
         found[0] = Estimate(np.eye(4), first.follow(first.scans[first.typical], np.eye(4)).evidence)
         for view, (number, placement) in enumerate(self._placements.items()):
             if placement is not None:  # its link's error is a part of the view's, and is not counted again
                 evidence = replace(placement.best.evidence, limit_mm=self._map.limit_mm)
                 error_mm = hypot(self._map.error_mm(view), SHARED_ERROR * self._map.limit_mm)
-                evidence = evidence.adding(Mapped(error_mm, 0), *self._steadiness(number))
-                found[number] = Estimate(self._map.poses.to_reference[view], evidence)
+                pose = self._map.poses.to_reference[view]
+                # Sound's part is a bound, and is nearly all of a view's error here, so it needs no margin of its own.
+                travel_mm = MOST_ERROR * self._map.travel_mm(pose @ self._recordings[number].scans[0].centre)
+                mapped = Mapped(error_mm, 0, travel_mm)
+                found[number] = Estimate(pose, evidence.adding(mapped, *self._steadiness(number)))
         return [found[number] for number in range(len(self._recordings))]
 
     def like_phases(self) -> dict[int, list[int]]:
@@ -53,7 +58,7 @@ class Placer:
         The first recording sets the phases or, if some are single volumes, the first of those. They are handed on
         from view to view, over the most precise links.
         """
-        numbers, estimates = list(self._placements), self.estimates()
+        numbers, estimates = list(self._placements), self.estimates
         single = [n for n in sorted(numbers) if len(self._recordings[n].scans) == 1 and estimates[n].verdict.trusted]
         clock = single[0] if single else 0
         frames = {n: [0] for n in single} | {clock: list(range(len(self._recordings[clock].scans)))}

@@ -22,10 +22,10 @@ from usreg.compute.grids import lattice, sample
 from usreg.errors import InputError
 from usreg.scan import working_grid
 from usreg.scan.inputs import check_one_grid, spread_evenly
-from usreg.scan.working_grid import Scan
+from usreg.scan.working_grid import Layout, Scan
 from usreg.tracking.phase_table import PhaseTable
 from usreg.tracking.steadiness import SAME_HEART, Steadiness, study
-from usreg.tracking.stronger import with_stronger_beats
+from usreg.tracking.stronger import contraction_shares, with_stronger_beats
 from usreg.trust.evidence import Evidence
 from usreg.trust.rules import LEAST_ODDS
 from usreg.trust.volumes import Heartbeat, VolumeFit
@@ -33,8 +33,8 @@ from usreg.trust.volumes import Heartbeat, VolumeFit
 MOST_FRAMES = 128
 BLENDED_UP_TO = 24
 """A beat of no more frames than this gets a blend between each two, since live frames fall between them."""
-PLANE_FRAMES = 16
-"""A 2D image is compared with at most this many."""
+PLANE_FRAMES, PLANE_VOXELS = 14, 170_000
+"""A 2D image is compared with at most this many, on a finer grid: it has few edges, so each must be sharp."""
 SMALL_MOVE, SETTLED = 0.6, 0.2
 """In working voxels. After a longer move, or a longer last step, the phase and the pose are found again."""
 MOST_ROUNDS = 4
@@ -73,6 +73,18 @@ def one_loop(scans: Sequence[Scan]) -> list[Scan]:
     return [replace(scan, sector=widest.sector) for scan in scans]
 
 
+def on_one_grid(scans: Sequence[Scan], layout: Layout, device: torch.device) -> Tensor:
+    """(scans, 2, D, H, W): each one's `Scan.grid`, resampled to where that of the middle scan lies."""
+    to_world, grids = scans[len(scans) // 2].to_world(layout), []
+    for scan in scans:
+        grid, to_own = scan.grid(layout, device), np.linalg.solve(scan.to_world(layout), to_world)
+        if not np.allclose(to_own, np.eye(4), atol=0.01):
+            points = rigid.apply(to_floats(to_own, device), lattice(layout.shape, 1, device).view(1, -1, 3))
+            grid = sample(grid[None], points).view_as(grid)
+        grids.append(grid)
+    return torch.stack(grids)
+
+
 def phase_error_mm(found: Estimate) -> float:
     return sum(beat.phase_error_mm for beat in found.evidence.further if isinstance(beat, Heartbeat))
 
@@ -94,7 +106,8 @@ def frame_at(numbers: Sequence[float], position: float) -> float:
 class Reference:
     """`scans` are those of `one_loop`, or live frames that were each moved to their pose.
 
-    Without a `steadiness`, it is measured. `whole_cubic_mm` is the size of the sector that they were cut from.
+    Without a `steadiness`, or each frame's share of the contraction, they are measured. `whole_cubic_mm` is the size of
+    the sector that the scans were cut from.
     """
 
     def __init__(
@@ -103,6 +116,7 @@ class Reference:
         estimator: Estimator,
         steadiness: Steadiness | None = None,
         whole_cubic_mm: float = 0,
+        shares: np.ndarray | None = None,
     ) -> None:
         self.scans, self.estimator, middle = scans, estimator, scans[len(scans) // 2]
         self.cubic_mm, self.whole_cubic_mm = middle.sector.cubic_mm, whole_cubic_mm or middle.sector.cubic_mm
@@ -110,9 +124,10 @@ class Reference:
         self.layout = working_grid.plan([middle.volume], [middle.sector])
         self.to_world = middle.to_world(self.layout)
 
-        grids = torch.stack([self._on_the_grid(scan) for scan in scans])
+        grids = on_one_grid(scans, self.layout, estimator.device)
         self.typical = int((grids[:, 0] - grids[:, 0].mean(0)).abs().sum((1, 2, 3)).argmin())
-        grids, self._numbers = with_stronger_beats(grids)
+        self.shares = contraction_shares(grids) if shares is None else shares
+        grids, self._numbers = with_stronger_beats(grids, self.shares)
         """From here on, the grids are not numbered as the scans are."""
         self.table = PhaseTable.of(grids) if len(grids) > 1 else None
         self.phases_a_frame = 2 if 3 < len(scans) <= BLENDED_UP_TO else 1
@@ -122,14 +137,6 @@ class Reference:
         if steadiness is None and len(scans) > 1:
             steadiness = study(len(scans), middle, self._register_frames)
         self.steadiness = steadiness
-
-    def _on_the_grid(self, scan: Scan) -> Tensor:
-        device = self.estimator.device
-        grid, to_own = scan.grid(self.layout, device), np.linalg.solve(scan.to_world(self.layout), self.to_world)
-        if np.allclose(to_own, np.eye(4), atol=0.01):
-            return grid
-        points = rigid.apply(to_floats(to_own, device), lattice(self.layout.shape, 1, device).view(1, -1, 3))
-        return sample(grid[None], points).view_as(grid)
 
     def find(self, scan: Scan, guess: np.ndarray) -> Estimate:
         """Search at any rotation."""
@@ -178,11 +185,14 @@ class Reference:
 
     @cached_property
     def frames(self) -> Frames:
-        chosen = spread_evenly(len(self._numbers), PLANE_FRAMES)
-        grey = torch.cat([self.phases.others.grey[-1 - n * self.phases_a_frame] for n in chosen])
-        to_index = np.linalg.inv(self.to_world)
+        chosen = spread_evenly(len(self.scans), PLANE_FRAMES)
+        scans, middle = [self.scans[n] for n in chosen], self.scans[chosen[len(chosen) // 2]]
+        layout = working_grid.plan([middle.volume], [middle.sector], PLANE_VOXELS)
+        grids = on_one_grid(scans, layout, self.estimator.device)
+        grids, numbers = with_stronger_beats(grids, None if self.shares is None else self.shares[chosen])
+        grey, to_index = Image.of(grids, 1).grey[:, 0], np.linalg.inv(middle.to_world(layout))
         to_index[:3, 3] += (np.array(grey.shape[:0:-1]) - 1) / 2
-        return Frames([self._numbers[n] for n in chosen], grey, to_index)
+        return Frames([chosen[n] for n in numbers], grey, to_index)
 
     def likeness(self, scan: Scan, pose: np.ndarray) -> np.ndarray:
         """(frames,): how like each frame the scan is, at a pose that is known."""

@@ -23,15 +23,20 @@ WINDOW, STEPS = 1.5, 8
 """The blur over which the motion is taken to be even, in voxels of half the working grid."""
 
 
-def with_stronger_beats(grids: Tensor) -> tuple[Tensor, list[int]]:
+def contraction_shares(grids: Tensor) -> np.ndarray | None:
+    """`contraction` of (frames, 2, D, H, W) on the working grid, if they are enough to show it."""
+    return contraction(to_array(blur(grids, 0.8, step=2))) if len(grids) >= FEWEST_FRAMES else None
+
+
+def with_stronger_beats(grids: Tensor, shares: np.ndarray | None) -> tuple[Tensor, list[int]]:
     """The (frames, 2, D, H, W) of a heartbeat with more after end-systole, and the frame that each stands for."""
-    numbers, halved = list(range(len(grids))), blur(grids, 0.8, step=2)
-    if len(grids) < FEWEST_FRAMES or (shares := contraction(to_array(halved))) is None:
+    numbers = list(range(len(grids)))
+    if shares is None or not np.ptp(shares):
         return grids, numbers
-    peak = int(shares.argmax())
+    shares, peak = (shares - shares.min()) / np.ptp(shares), int(shares.argmax())
     earlier = next(peak - n for n in range(1, len(grids)) if shares[peak - n] <= EARLIER)
     points = lattice(grids.shape[2:], 1, grids.device).view(1, -1, 3)
-    shifts = sample(_flow(halved[peak], halved[earlier])[None], points, 2, beyond="border").mT * 2
+    shifts = sample(_flow(*blur(grids[[peak, earlier]], 0.8, step=2))[None], points, 2, beyond="border").mT * 2
     scales = np.array(BEYOND) / (1 - shares[earlier])
     beyond = torch.cat([sample(grids[peak : peak + 1], points + shifts * scale) for scale in scales.tolist()])
     parts = grids[: peak + 1], beyond.view(-1, *grids.shape[1:]), grids[peak + 1 :]

@@ -21,8 +21,6 @@ LEAST_SHARED = 0.2
 """Views that share less are not registered to each other."""
 MOST_LINKS = 5
 LINK_FRAMES = 5
-SOUND = 0.01
-"""Scanners take sound to be 1 to 2% slower or faster than it is. That misjudges the way from one view to another."""
 ZOOMED = 0.8
 """A sector is zoomed against a view if it has less than this share of its volume."""
 USUAL_ERROR = 0.25
@@ -60,7 +58,7 @@ class ViewMap:
     def __init__(self, reference: Reference) -> None:
         self.views = [View(reference, range(len(reference.scans)))]
         self.limit_mm = reference.scans[0].limit_mm
-        self.sector = self.views[0].outline.points
+        self.sector, self._centre = self.views[0].outline.points, reference.scans[0].centre
         self._solved(JointPoses.of_the_reference())
 
     def shares(self, points: np.ndarray, cubic_mm: float = np.inf) -> np.ndarray:
@@ -78,18 +76,23 @@ class ViewMap:
     def to_view(self, number: int, to_reference: np.ndarray) -> np.ndarray:
         return self._to_view[number] @ to_reference
 
-    def through(self, number: int, found: Estimate, over_reference: bool = True) -> Estimate:
+    def through(self, number: int, found: Estimate, centre: np.ndarray, over_reference: bool = True) -> Estimate:
         """An estimate against one view, as one against the reference, with the view's own uncertainty.
 
-        A plane cannot speak for what lies far from it, so its error is not taken `over_reference`.
+        `centre` is that of the image, in its own coordinates. A plane cannot speak for what lies far from it, so its
+        error is not taken `over_reference`.
         """
         view, evidence = self.views[number], found.evidence
         if evidence.frames.frame is not None:
             evidence = evidence.at(frame=frame_at(view.phases, evidence.frames.frame))
-        if self._error_mm[number]:
-            mapped = Mapped(float(self._error_mm[number]), float(self._leverage[number]) if over_reference else 1.0)
-            evidence = replace(evidence, limit_mm=self.limit_mm).adding(mapped)
-        return Estimate(self.poses.to_reference[number] @ found.moving_to_fixed, evidence)
+        pose = self.poses.to_reference[number] @ found.moving_to_fixed
+        leverage = float(self._leverage[number]) if over_reference else 1.0
+        mapped = Mapped(self.error_mm(number), leverage, self.travel_mm(pose @ centre))
+        # It comes first: a wrong phase shifts the pose without turning it, so that error has no leverage.
+        return Estimate(pose, replace(evidence, limit_mm=self.limit_mm, further=(mapped, *evidence.further)))
+
+    def travel_mm(self, centre: np.ndarray) -> float:
+        return float(np.linalg.norm(centre - self._centre))
 
     def place(
         self, view: View, guess: np.ndarray, basis: Estimate, known: Mapping[int, Estimate] = {}
@@ -153,7 +156,7 @@ class ViewMap:
     def _error(self, poses: JointPoses, number: int, view: View) -> float:
         own = poses.to_reference[number] @ view.outline.points
         solved = max(poses.error_mm(number, own), poses.error_mm(number, self.sector))
-        return hypot(solved, view.own_error_mm, SOUND * np.linalg.norm(own.mean(1) - self.sector.mean(1)))
+        return hypot(solved, view.own_error_mm)
 
 
 def _link(fixed: Reference, moving: Reference, guess: np.ndarray, mirror: Sequence[Mirror]) -> Estimate | None:

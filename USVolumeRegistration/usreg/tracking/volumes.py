@@ -1,5 +1,6 @@
 """Following live volumes through a map of views, and growing the map."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,7 +9,8 @@ import numpy as np
 from usreg.align.estimation import Estimate
 from usreg.scan.sector import Survey, survey
 from usreg.scan.working_grid import Scan
-from usreg.tracking.learning import FirstBeat, NewView, shows_the_heart
+from usreg.tracking.learning import FirstBeat, shows_the_heart
+from usreg.tracking.new_view import MOST_VIEW_ERROR, NewView
 from usreg.tracking.outlines import Outline
 from usreg.tracking.path import Path
 from usreg.tracking.reference import Reference
@@ -25,10 +27,8 @@ SEARCHED_VIEWS = 6
 NEW_BELOW = 0.72
 """The probe is in a new view if no view shows this share of its sector."""
 STALE, FAILING_FRAMES = 0.4, 12
-"""A view that fails this share of recent frames which another view holds, as when a catheter has moved, is dropped."""
+"""A view that fails this share of recent frames which another holds, as when a catheter has moved, is replaced."""
 HOLDS_A_ZOOM = 0.85
-MOST_VIEW_ERROR = 0.6
-"""A view that is less certain than this share of the limit would leave its frames no room for their own error."""
 
 
 class _Setup(NamedTuple):
@@ -48,7 +48,7 @@ class VolumeFollower:
         self._new_view = NewView(reference)
         self._by_use = list(self.map.views)
         """The one that was used last comes last."""
-        self._searched, self._path = 0, Path(self.map)
+        self._seen, self._searched, self._path = 0, 0, Path(self.map)
         self._setup: _Setup | None = None
         self._mirror: tuple[object, list[Mirror]] | None = None
         """The geometry of the last volume that was checked against its mirror image, and what that showed."""
@@ -59,6 +59,7 @@ class VolumeFollower:
 
     def locate(self, volume: Volume, guess: np.ndarray) -> tuple[Scan, Estimate, Outline | None]:
         """The estimate against the reference, and the sector's outline if the next frame can start from its pose."""
+        self._seen += 1
         geometry = volume.voxels.shape, volume.voxels.dtype, volume.voxel_to_world.tobytes()
         setup = self._setup if self._setup and self._setup.geometry == geometry else _survey(volume, geometry)
         mirror = self._mirror[1] if self._mirror and self._mirror[0] == geometry else []
@@ -82,12 +83,18 @@ class VolumeFollower:
             self._mirror = (geometry, found.mirror) if found.mirror else self._mirror
         if self._first_beat is not None:
             return scan, self._against_one_volume(self._first_beat, scan, found), outline
-        for stale in [view for view in self.map.views[1:] if view.failing > STALE and not view.reference.is_part]:
-            self._drop(stale)
-        self.learning = is_new and found.verdict.trusted
-        if self.learning and (view := self._new_view.offer(scan, found)):
-            self._add(view, found)
+        due = self.map.views[self.map.ranked(shares)[0]]
+        is_stale = due.failing > STALE and due is not self.map.views[0] and not due.reference.is_part
+        self.learning = (is_new or is_stale) and found.verdict.trusted
+        if (is_new or is_stale) and found.is_near and self._learn(scan, found, number) and is_stale:
+            self._drop(due)
         return scan, found, outline
+
+    def _learn(self, scan: Scan, found: Estimate, number: int) -> bool:
+        """Whether a volume that was found in that view has completed a new one."""
+        if (learned := self._new_view.offer(self._seen, scan, found, self.map.views[number])) is None:
+            return False
+        return self._add(learned[0], found, {number: Estimate(self.map.to_view(number, np.eye(4)), learned[1])})
 
     def _is_near(self, found: Estimate) -> bool:
         return found.is_near or (self._first_beat is not None and self._first_beat.expects(found))
@@ -98,7 +105,7 @@ class VolumeFollower:
         tried = {}
         for number in [first, *(number for number in others[:1] if shares[number] > LEAST_SHARED)]:
             near = self.map.views[number].reference.follow(scan, self.map.to_view(number, guess))
-            tried[number] = self._path.settle(self.map.through(number, near.adding(*mirror)))
+            tried[number] = self._path.settle(self.map.through(number, near.adding(*mirror), scan.centre))
             if tried[number].verdict.trusted:
                 view = self.map.views[first]
                 view.failing += ((number != first) - view.failing) / FAILING_FRAMES
@@ -118,7 +125,8 @@ class VolumeFollower:
                 break
         number = max(glances, key=lambda number: np.nan_to_num(glances[number].found.fit.odds, nan=-np.inf))
         reference = self.map.views[number].reference
-        found = self.map.through(number, reference.confirm(glances[number], scan, self.map.to_view(number, guess)))
+        found = reference.confirm(glances[number], scan, self.map.to_view(number, guess))
+        found = self.map.through(number, found, scan.centre)
         shares = self.map.shares(found.moving_to_fixed @ outline.points, scan.sector.cubic_mm)
         if found.fit.odds > 0 and self.map.ranked(shares)[0] != number:  # it was seen at the edge of a neighbour
             better, closer = self._follow(scan, found.moving_to_fixed, shares, found.mirror)
@@ -135,8 +143,8 @@ class VolumeFollower:
         swing_mm = largest_sway(scan) * found.fit.deformation * found.fit.spacing_mm
         return found.adding(OffPhase(swing_mm))
 
-    def _add(self, view: View, basis: Estimate) -> bool:
-        placement = self.map.place(view, np.eye(4), basis)
+    def _add(self, view: View, basis: Estimate, known: Mapping[int, Estimate] = {}) -> bool:
+        placement = self.map.place(view, np.eye(4), basis, known)
         if placement is None or self.map.would_err_mm(placement) > MOST_VIEW_ERROR * self.map.limit_mm:
             return False
         self.map.add(placement)
@@ -159,8 +167,9 @@ class VolumeFollower:
             self._drop(max(old, key=lambda view: view.reference.is_part))
 
     def _drop(self, view: View) -> None:
-        self._by_use.remove(view)
-        self.map.drop(self.map.views.index(view))
+        if view in self._by_use:  # it may have just made room
+            self._by_use.remove(view)
+            self.map.drop(self.map.views.index(view))
 
 
 def _survey(volume: Volume, geometry: object) -> _Setup:

@@ -9,13 +9,15 @@ from math import exp, hypot, log
 
 from usreg.trust.evidence import Fit
 
-ODDS = {"one": -18.86, "detail": 16.08, "log scatter": -6.07}
+ODDS = {"one": -19.24, "detail": 10.66, "log scatter": -8.39}
 """The log odds that the pose is the right one."""
-ERROR = {"one": 1.97, "detail": -1.07, "log scatter": 0.47, "log last_step": 0.21}
-"""The log of the error in spacings, for 93 likely poses in 100. At 90, a wrong one was trusted."""
+ERROR = {"one": 2.99, "detail": -0.57, "log scatter": 0.86, "log last_step": 0.48}
+"""The log of the error in spacings, for 95 likely poses in 100. At 90, wrong ones were trusted."""
 LEAST_OVERLAP = 0.3
 JUMP = 0.5
 """A pose far from the last one may belong to a wrong phase, until the next frame bears it out."""
+FADING = 0.92
+"""What pulled the last pose off is mostly still there, so this share of its error is the least for the next."""
 FLOORS = {"scatter": 0.01, "last_step": 0.1}
 """Added before a logarithm is taken."""
 
@@ -30,6 +32,8 @@ class PlaneFit(Fit):
     scatter: float
     last_step: float
     jump: float
+    earlier_error_mm: float
+    """That of the fit to the image before, from whose pose this one started."""
 
     @cached_property
     def terms(self) -> dict[str, float]:
@@ -45,4 +49,5 @@ class PlaneFit(Fit):
         return self.weigh(ODDS)
 
     def widen(self, error_mm: float) -> float:
-        return self.spacing_mm * hypot(exp(min(self.weigh(ERROR), 4)), JUMP * self.jump)
+        own = self.spacing_mm * hypot(exp(min(self.weigh(ERROR), 4)), JUMP * self.jump)
+        return max(own, FADING * self.earlier_error_mm)

@@ -41,6 +41,8 @@ LEAST_WALLS, CLEAR_WALLS = 0.485, 0.53
 """Haze is made of blobs and measures under the first. Anatomy is made of walls, and mostly measures over the second."""
 NESTED = 0.85
 """From this overlap on, the probe may be at rest."""
+SOUND = 0.023
+"""Sound is up to 2% faster or slower than a scanner assumes, which misjudges a way between views by this share."""
 
 
 @dataclass(frozen=True)
@@ -179,11 +181,13 @@ class OffPhase(Finding):
 
 @dataclass(frozen=True)
 class Mapped(Finding):
-    """The fit is to a view other than the reference, and the pose passes through that view's."""
+    """The fit is to a view of a map, and the pose passes through that view's."""
 
     view_error_mm: float
     leverage: float
     """How many times as far an error of the fit moves the reference's sector as it moves the view's."""
+    travel_mm: float
+    """From the middle of the reference's sector to that of the image."""
 
     def widen(self, error_mm: float) -> float:
-        return hypot(self.leverage * error_mm, self.view_error_mm)
+        return hypot(self.leverage * error_mm, self.view_error_mm, SOUND * self.travel_mm)

@@ -25,6 +25,10 @@ FEWEST_POINTS = 16
 ANGLES = np.radians(np.arange(0, 360, 5))
 STRIDE = 1.4
 """Noise in the view's slopes makes each step too short, which this makes up for."""
+DARK = 20.0
+"""A patch counts from this grey level on, and in full from twice as much."""
+REACH = 0.5
+"""The slope out of the plane is taken between points so many steps to either side."""
 LONGEST_STEP_MM, SETTLED_MM = 20.0, 0.25
 _TURN, _UNKNOWNS = 2, 8
 """Of a plane: a twist of the probe, whose third part turns it about the beam, then the shares of two frames."""
@@ -73,15 +77,14 @@ def fit(planes: Sequence[Plane], frames: Frames, start: PlanePose, most_steps: i
     damping[:6, :6] = np.linalg.inv(noise(tissue, LONGEST_STEP_MM))
     for _ in range(most_steps):
         poses = [pose.probe @ turned(angle) for angle in pose.angles]
-        sheets = [_sheets(plane, frames, at) for plane, at in zip(planes, poses, strict=True)]
-        scores = sum(
-            _scores(*_correlations(plane.grey, grey, SIDE, SIDE))
-            for plane, (grey, _) in zip(planes, sheets, strict=True)
-        )
+        cuts = [_sampled(frames, at[None], plane.fan.points)[0] for plane, at in zip(planes, poses, strict=True)]
+        scores = sum(_scores(*_correlations(plane.grey, cuts[n], SIDE, SIDE)) for n, plane in enumerate(planes))
         frame = int(torch.as_tensor(scores).argmax())
         parts = [
-            _patches(plane, *sheet, frame).shared(_shared_unknowns(n, pose.angles))
-            for n, (plane, sheet) in enumerate(zip(planes, sheets, strict=True))
+            _patches(plane, cuts[n], _out_of_plane(plane, frames, frame, poses[n]), frame).shared(
+                _shared_unknowns(n, pose.angles)
+            )
+            for n, plane in enumerate(planes)
         ]
         patches = _Patches(*map(np.concatenate, zip(*parts, strict=True)))
         before = patches.similarity if before is None else before
@@ -117,12 +120,14 @@ class _Patches(NamedTuple):
     correlation: np.ndarray
     detail: np.ndarray
     """The correlation that is left once a slope of brightness is taken out: any two walls that face alike correlate."""
+    brightness: np.ndarray
     gradient: np.ndarray
     hessian: np.ndarray
 
     @property
     def support(self) -> np.ndarray:
-        return (self.points - FEWEST_POINTS).clip(0)
+        """Ringing draws its arcs even in a shadow, where they match perfectly. So a dark patch has no say."""
+        return (self.points - FEWEST_POINTS).clip(0) * ((self.brightness - DARK) / DARK).clip(0, 1)
 
     @property
     def weight(self) -> np.ndarray:
@@ -153,12 +158,12 @@ def _sampled(frames: Frames, poses: np.ndarray, points: Tensor) -> Tensor:
     return interpolate(frames.grey[None], where).unflatten(2, points.shape[1:])
 
 
-def _sheets(plane: Plane, frames: Frames, pose: np.ndarray) -> tuple[Tensor, Tensor]:
-    """(frames, H, W) twice: the view's grey levels in the plane, and their change over one step out of it."""
+def _out_of_plane(plane: Plane, frames: Frames, frame: int, pose: np.ndarray) -> Tensor:
+    """(H, W): how one frame's grey levels change over one step out of the plane."""
     sides = np.stack([np.eye(4)] * 2)
-    sides[:, :3, 3] = np.outer([-0.35, 0.35], plane.fan.steps[:, 2])
-    behind, ahead = _sampled(frames, pose @ sides, plane.fan.points)
-    return (ahead + behind) / 2, (ahead - behind) / 0.7
+    sides[:, :3, 3] = np.outer([-REACH, REACH], plane.fan.steps[:, 2])
+    behind, ahead = _sampled(frames._replace(grey=frames.grey[frame : frame + 1]), pose @ sides, plane.fan.points)
+    return (ahead - behind)[0] / (2 * REACH)
 
 
 def _correlations(grey: Tensor, seen: Tensor, side: int, stride: int) -> tuple[Tensor, Tensor]:
@@ -187,7 +192,7 @@ def _patches(plane: Plane, grey: Tensor, out_of_plane: Tensor, frame: int) -> _P
     seen, points = grey[frame], plane.fan.points
     padded = pad(seen, (1, 1, 1, 1), value=torch.nan)
     along_rows, along_columns = padded[1:-1, 2:] - padded[1:-1, :-2], padded[2:, 1:-1] - padded[:-2, 1:-1]
-    per_step = torch.stack([along_rows / 2, along_columns / 2, out_of_plane[frame]])
+    per_step = torch.stack([along_rows / 2, along_columns / 2, out_of_plane])
     slope = torch.tensordot(to_floats(np.linalg.inv(plane.fan.steps).T, seen.device), per_step, 1)
     neighbours = torch.stack([grey[frame - 1], grey[(frame + 1) % len(grey)]]) - seen
     fields = [(seen - 90)[None], torch.linalg.cross(points, slope, dim=0), slope, neighbours, (plane.grey - 90)[None]]
@@ -200,14 +205,14 @@ def _patches(plane: Plane, grey: Tensor, out_of_plane: Tensor, frame: int) -> _P
     products = to_array((sums[:, 1:] + sums[:, :-1]).flatten(0, 1))
     products = products[products[:, 0, 0] > FEWEST_POINTS].astype(float)
 
-    count, products = products[:, 0, 0], _regress_out(products, 0, 0)
+    count, total, products = products[:, 0, 0], products[:, 0, 10], _regress_out(products, 0, 0)
     own, other = (products[:, n, n] + FLAT * count for n in (1, 10))
     without_gain, scale = _regress_out(products[:, 1:11, 1:11], 0, FLAT * count), (own * other) ** -0.5
     ends = products[:, [[1], [10], [11], [12]], [1, 10, 11, 12]]
     plain = _regress_out(_regress_out(ends, 2, 1), 3, 1)
     detail = plain[:, 0, 1] / np.sqrt((plain[:, 0, 0] + FLAT * count) * (plain[:, 1, 1] + FLAT * count))
     gradient, hessian = without_gain[:, 1:-1, -1] * scale[:, None], without_gain[:, 1:-1, 1:-1] / own[:, None, None]
-    return _Patches(count, products[:, 1, 10] * scale, detail, gradient, hessian)
+    return _Patches(count, products[:, 1, 10] * scale, detail, total / count + 90, gradient, hessian)
 
 
 def _regress_out(products: np.ndarray, row: int, padding: np.ndarray | float) -> np.ndarray:

@@ -19,6 +19,8 @@ from usreg.trust.planes import PlaneFit
 from usreg.trust.volumes import Heartbeat, Rivals
 from usreg.volume import Volume
 
+SPACING = 0.8
+"""Of an image's grid, in working voxels of the reference."""
 CANDIDATES = 3
 FOLLOWING_STEPS, SEARCHING_STEPS = 5, 7
 RIVAL = 2.0
@@ -40,12 +42,12 @@ class _Found(NamedTuple):
 class PlaneFollower:
     def __init__(self, views: ViewMap) -> None:
         self._map, first = views, views.views[0].reference
-        self._spacing_mm, self._device = first.layout.spacing_mm, first.estimator.device
+        self._spacing_mm, self._device = SPACING * first.layout.spacing_mm, first.estimator.device
         self._fans: dict[object, Fan] = {}
         """By the geometry of their images, for as long as tracking holds."""
         self._angles: tuple[float, ...] = ()
         """Of the planes that were last followed, or none."""
-        self._searches = 0
+        self._searches, self._error_mm = 0, 0.0
 
     def locate(self, images: Sequence[Volume], probe: np.ndarray) -> tuple[np.ndarray, Estimate, np.ndarray | None]:
         """`probe` is its last pose against the reference, with the plane at its last angle if there was one.
@@ -68,11 +70,13 @@ class PlaneFollower:
             found = self._with_second(planes, found)
         if found.is_near:
             self._fans, self._angles = dict(zip(keys, fans, strict=True)), found.pose.angles
+            self._error_mm = min(found.estimate.fit.widen(0), self._map.limit_mm)
         centre = np.linalg.solve(fans[0].to_probe, fans[0].tissue.mean(1))
         return centre, found.estimate, found.pose.probe if found.is_near else None
 
-    def forget_the_angles(self) -> None:
-        self._angles = ()
+    def forget(self) -> None:
+        """A volume has been found since the last plane."""
+        self._angles, self._error_mm = (), 0.0
 
     def _search(self, plane: Plane, probe: np.ndarray) -> _Found:
         """From where the probe was. If that fails, from where it was in one of the views, which take turns."""
@@ -123,8 +127,10 @@ class PlaneFollower:
         view = self._map.views[number]
         frames, steadiness = view.reference.frames, view.reference.steadiness
         fitted = fit(planes, frames, start._replace(probe=self._map.to_view(number, start.probe)), steps)
-        evidence = Evidence(PlaneFit(**fitted.measures), self._map.limit_mm).at(frame=frames.numbers[fitted.frame])
+        measured = PlaneFit(**fitted.measures, earlier_error_mm=self._error_mm)
+        evidence = Evidence(measured, self._map.limit_mm).at(frame=frames.numbers[fitted.frame])
         evidence = evidence.adding(Heartbeat(0, steadiness.drift_mm if steadiness else 0))
-        found = self._map.through(number, Estimate(fitted.pose.probe, evidence), over_reference=False)
+        centre = planes[0].fan.tissue.mean(1)
+        found = self._map.through(number, Estimate(fitted.pose.probe, evidence), centre, over_reference=False)
         pose = fitted.pose._replace(probe=found.moving_to_fixed)
         return _Found(replace(found, moving_to_fixed=pose.probe @ planes[0].fan.to_probe), pose, fitted)

@@ -21,7 +21,7 @@ SIDE = 8
 """Points along a patch. Patches overlap by half."""
 MOST_POINTS = 128
 """Along a side of the grid."""
-SMOOTHING = 1.0
+SMOOTHING = 0.9
 """In grid points. It leaves the image as sharp as a view is once it has been interpolated."""
 WHOLE = 0.9
 """The share of a grid point's pixels that must lie in the sector."""

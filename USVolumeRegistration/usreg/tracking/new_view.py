@@ -1,0 +1,115 @@
+"""Recording a heartbeat in a new view, from live frames that were found at the edge of a known one.
+
+Such an edge tells phases apart poorly, and takes a part of the heart's swing for the probe's motion. So the poses are
+smoothed along the probe's path, and each frame's phase is the contraction that its whole sector shows.
+"""
+
+from collections import deque
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from usreg.align.estimation import Estimate
+from usreg.compute.backend import to_array
+from usreg.compute.motions import made_rigid
+from usreg.scan.inputs import spread_evenly
+from usreg.scan.working_grid import Scan, plan
+from usreg.tracking.learning import Kept, same_view, valleys
+from usreg.tracking.mean_beat import mean_beat
+from usreg.tracking.phases import SECTOR_VOXELS, contraction
+from usreg.tracking.reference import Reference, on_one_grid, phase_error_mm
+from usreg.tracking.steadiness import ONE_BEAT
+from usreg.tracking.views import View
+from usreg.trust.evidence import Evidence
+from usreg.trust.volumes import Mapped
+
+FEWEST_FRAMES, FEWEST_TRUSTED, MOST_USED = 12, 4, 24
+"""Trusted, that is, against the view in which they were found."""
+MOST_VIEW_ERROR = 0.6
+"""A view that is less certain than this share of the limit would leave its frames no room for their own error."""
+RETRY = 4
+"""So many frames lie between two attempts."""
+SWERVE = 0.3
+"""From one frame to the next, the probe's step is expected to change by this share of the limit."""
+
+
+class _Frame(NamedTuple):
+    number: int
+    kept: Kept
+    within: View
+
+
+class NewView:
+    """`clock` is the map's first heartbeat."""
+
+    def __init__(self, clock: Reference) -> None:
+        self._clock, self._tried = clock, -RETRY
+        self._run: deque[_Frame] = deque()
+
+    def offer(self, number: int, scan: Scan, found: Estimate, within: View) -> tuple[View, Evidence] | None:
+        """The stream's `number`-th volume, which is near its pose. It may complete the view.
+
+        Gives the view in the reference's coordinates, and the evidence of its best fit `within` the known one.
+        """
+        run = self._run
+        while run and (number - run[0].number >= 2 * ONE_BEAT or not same_view(run[0].kept, scan, found)):
+            run.popleft()
+        run.append(_Frame(number, Kept.of(scan, found), within))
+        if len(run) < FEWEST_FRAMES or number - self._tried < RETRY:
+            return None
+        self._tried = number
+        fits = [_unmapped(one.kept.found) for one in run if one.within is within]
+        best = min(fits, key=lambda one: one.verdict.expected_error_mm)
+        is_firm = best.verdict.expected_error_mm <= MOST_VIEW_ERROR * found.evidence.limit_mm
+        if not is_firm or sum(one.verdict.trusted for one in fits) < FEWEST_TRUSTED or (view := self._view()) is None:
+            return None
+        run.clear()
+        return view, best.evidence
+
+    def _view(self) -> View | None:
+        numbers, kept = np.array([one.number for one in self._run]), [one.kept for one in self._run]
+        errors = np.array([np.hypot(one.found.fit.widen(0), phase_error_mm(one.found)) for one in kept])
+        own = np.array([one.found.moving_to_fixed for one in kept])
+        poses = smoothed(own, numbers, errors / (SWERVE * kept[0].found.evidence.limit_mm))
+        scans = [one.at(made_rigid(pose, one.scan.centre)) for one, pose in zip(kept, poses, strict=True)]
+        phases = np.array([one.found.evidence.frames.frame or 0 for one in kept])
+        shares = self._contraction(scans, numbers, phases)
+        if len(valleys((1 - shares).tolist())) < 2 and len(kept) <= ONE_BEAT:
+            return None
+        # A frame that the path moves farther than it can be off was taken during a jolt. Either end lacks a neighbour.
+        usable = [n for n in range(1, len(kept) - 1) if kept[n].scan.gap_mm(own[n], poses[n]) <= errors[n]]
+        if len(usable) < 2 * FEWEST_FRAMES / 3:
+            return None
+        usable = [usable[n] for n in spread_evenly(len(usable), MOST_USED)]
+        beat = mean_beat([scans[n] for n in usable], numbers[usable], shares[usable], np.gradient(shares)[usable] > 0)
+        reference = Reference(beat.scans, self._clock.estimator, self._clock.steadiness, shares=beat.shares)
+        return View(reference, phases[usable][beat.likest].tolist())
+
+    def _contraction(self, scans: list[Scan], numbers: np.ndarray, phases: np.ndarray) -> np.ndarray:
+        """Of each, from 0 to 1. The clock tells which end is systole."""
+        layout = plan([scans[-1].volume], [scans[-1].sector], SECTOR_VOXELS)
+        slow = np.vander((numbers - numbers.mean()) / np.ptp(numbers), 3)  # as shadows and haze move with the probe
+        shares = contraction(to_array(on_one_grid(scans, layout, self._clock.estimator.device)), slow)
+        if shares is None:
+            return np.linspace(0, 1, len(scans))
+        if self._clock.shares is None:
+            return shares
+        due = np.interp(phases, range(len(self._clock.shares)), self._clock.shares, period=len(self._clock.shares))
+        return shares if (shares - shares.mean()) @ due >= 0 else 1 - shares
+
+
+def smoothed(poses: np.ndarray, numbers: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """The path that bends least for how near it stays to (n, 4, 4) poses, as Whittaker's smoother gives it.
+
+    `numbers` rise, and may skip. `errors` are in units of the second difference that is expected of the path.
+    """
+    steps = np.eye(numbers[-1] - numbers[0] + 1)
+    seen, bends = steps[numbers - numbers[0]], np.diff(steps, 2, axis=0)
+    weighed = seen.T / errors**2
+    return np.tensordot(seen @ np.linalg.solve(weighed @ seen + bends.T @ bends, weighed), poses, 1)
+
+
+def _unmapped(found: Estimate) -> Estimate:
+    further = tuple(finding for finding in found.evidence.further if not isinstance(finding, Mapped))
+    return replace(found, evidence=replace(found.evidence, further=further))
