@@ -11,6 +11,7 @@ from torch import Tensor
 
 from usreg.compute.backend import to_array, to_tensor
 from usreg.compute.settings import plain_torch
+from usreg.compute.threads import half_the_cores
 from usreg.errors import InputError
 from usreg.scan.regrid import Grid
 from usreg.scan.sector import erode, fill_sector
@@ -44,6 +45,7 @@ class Probe:
 
 
 @plain_torch()
+@half_the_cores()
 def find_probe(volume: Volume) -> Probe:
     """`volume` is 0 outside its sector. If it is 2D, k is its thin axis and at right angles to the others."""
     flat = len(volume.voxels) == 1
