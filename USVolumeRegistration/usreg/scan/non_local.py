@@ -17,15 +17,14 @@ def non_local_means(grey: Tensor, inside: Tensor, window: int, strength: float =
     """
     reach = window // 2 // step * step
     margin = reach + 1
-    unit = 27**0.5 * strength  # in this unit, a patch's sum of squares is the exponent of its weight
-    padded = pad((grey * inside).float().div_(unit), (margin, 0, margin, 0, margin, margin))
+    padded = pad(grey.float(), (margin, 0, margin, 0, margin, margin))
     values, counted = padded.flatten(), pad(inside, (margin, 0, margin, 0, margin, margin)).flatten().float()
     row, plane = padded.shape[3], padded.shape[2] * padded.shape[3]
     halo = plane + row + 1
     offsets = product(range(-reach, reach + 1, step), repeat=3)
     shifts = [shift for k, j, i in offsets if (shift := k * plane + j * row + i) > 0]
 
-    total, weight = values.clone(), counted.clone()
+    total, weight = values * counted, counted.clone()
     end = len(values) - margin * plane
     run = max(_GPU_RUN if grey.is_cuda else _RUN, 4 * plane)
     values, counted = pad(values, (0, shifts[-1] + halo)), pad(counted, (0, shifts[-1]))
@@ -38,9 +37,10 @@ def non_local_means(grey: Tensor, inside: Tensor, window: int, strength: float =
             distance = (patches - values[there.start - halo : there.stop + halo]).square_()
             for stride in (plane, row, 1):
                 distance = (distance[: -2 * stride] + distance[stride:-stride]).add_(distance[2 * stride :])
-            likeness = distance.clamp_(max=30).neg_().exp_()
+            likeness = distance.mul_(-1 / (27 * strength**2)).clamp_(min=-30).exp_()
+            likeness.mul_(counted[here]).mul_(counted[there])
             for mine, other in ((here, there), (there, here)):
                 total[mine].addcmul_(likeness, values[other])
-                weight[mine].addcmul_(likeness, counted[other])
-    means = total.div_(weight.clamp_(min=1)).mul_(counted)[: padded.numel()].view_as(padded)
-    return means[:, margin:-margin, margin:, margin:] * unit
+                weight[mine].add_(likeness)
+    means = total.div_(weight.clamp_(min=1))[: padded.numel()].view_as(padded)
+    return means[:, margin:-margin, margin:, margin:]
