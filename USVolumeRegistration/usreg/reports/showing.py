@@ -10,9 +10,8 @@ from usreg.recordings import Recording, Recordings
 from usreg.reports.fusion import draw_fusion
 from usreg.reports.picture import draw_picture
 from usreg.result import Registration
-from usreg.scan.echoes import as_echo
-from usreg.scan.inputs import SequenceSource, as_frames, as_sequence, as_ultrasound
-from usreg.volume import Volume
+from usreg.scan.echoes import as_volume_or_plane
+from usreg.scan.inputs import SequenceSource, as_frames, as_sequence
 
 
 def picture(fixed: SequenceSource, moving: SequenceSource, result: Registration) -> Image:
@@ -25,7 +24,7 @@ def picture(fixed: SequenceSource, moving: SequenceSource, result: Registration)
     for number, (role, source) in enumerate({"fixed": fixed, "moving": moving}.items()):
         frames = as_frames(source, role)
         chosen = result.options["frames"][number] if "frames" in result.options else list(range(len(frames)))
-        recordings.append(Recording(tuple(_cleaned(frames[n], role) for n in chosen), chosen, {}))
+        recordings.append(Recording(tuple(as_volume_or_plane(frames[n], role) for n in chosen), chosen, {}))
     if "frame" in result.signs:  # a tracker names only the reference's frame
         result = replace(result, signs={"other_frame": 0} | result.signs)
     one, other = Recordings(recordings[0], recordings[1], paired="frame" not in result.signs).at_like_phases(result)
@@ -37,7 +36,3 @@ def draw_views(views: Views, result: Registration) -> Image:
     loops = filter(None, (views.us, views.second_plane))
     shown = [replace(views, us=list(loop)).shown(result) for loop in loops]
     return draw_fusion([echo for echo, _ in shown], shown[0][1], result)
-
-
-def _cleaned(frame: Volume, role: str) -> Volume:
-    return as_echo(frame) if min(frame.voxels.shape) == 1 else as_ultrasound(frame, role)

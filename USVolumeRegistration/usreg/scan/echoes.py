@@ -19,6 +19,11 @@ def as_echo(source: VolumeSource) -> Volume:
     return as_echoes([as_volume(source, "ultrasound")])[0]
 
 
+def as_volume_or_plane(frame: Volume, role: str) -> Volume:
+    """As a tracker takes it: a volume need not be of a size that could be found in a CT."""
+    return as_echo(frame) if min(frame.voxels.shape) == 1 else as_ultrasound(frame, role)
+
+
 def as_echoes(frames: list[Volume]) -> list[Volume]:
     first = frames[0]
     sides = np.array(first.voxels.shape[::-1])

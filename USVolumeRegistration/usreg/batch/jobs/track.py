@@ -20,7 +20,7 @@ from usreg.reports.picture import draw_picture
 from usreg.reports.track import write_frames, write_transforms
 from usreg.reports.track_plot import write_plot
 from usreg.result import Registration
-from usreg.scan.echoes import as_echo
+from usreg.scan.echoes import as_volume_or_plane
 from usreg.scan.inputs import as_mask
 from usreg.tracking.tracker import Tracker
 
@@ -60,7 +60,7 @@ class Track(Job):
             yield plot
         number, result = self._shown(results)
         fixed = self._reference.at(result.signs.get("frame", 0)).volume
-        yield draw_picture(fixed, as_echo(self._sequence.frames[number]), result)
+        yield draw_picture(fixed, as_volume_or_plane(self._sequence.frames[number], "live"), result)
 
     def sum_up(self, results: list[Registration]) -> Outcome:
         reasons = Counter(result.reason for result in results if not result.trusted)
