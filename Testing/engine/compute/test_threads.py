@@ -25,17 +25,18 @@ def test_threads_are_limited_for_the_job_alone(monkeypatch, set_threads, cores, 
     monkeypatch.setattr(threads, "_cores", lambda: cores)
     set_threads(given)
     count = torch.get_num_threads
-    assert run_on("cpu", lambda _: (threads.side_by_side(count, count), count()))[0] == ((each, each), used)
+    assert run_on("cpu", lambda cpu: (threads.side_by_side(count, count, cpu), count()))[0] == ((each, each), used)
     assert run_on("cpu", lambda _: count(), long_operations=True)[0] == given
     with pytest.raises(ZeroDivisionError):
-        run_on("cpu", lambda _: threads.side_by_side(lambda: 1 / 0, count))
+        run_on("cpu", lambda cpu: threads.side_by_side(lambda: 1 / 0, count, cpu))
     assert count() == given
 
 
 @pytest.mark.parametrize("given", [1, 2])
 def test_a_caller_who_allows_one_thread_gets_no_second(set_threads, given):
     set_threads(given)
-    assert len(set(run_on("cpu", lambda _: threads.side_by_side(threading.get_ident, threading.get_ident))[0])) == given
+    used = run_on("cpu", lambda cpu: threads.side_by_side(threading.get_ident, threading.get_ident, cpu))[0]
+    assert len(set(used)) == given
 
 
 def test_side_by_side_gives_the_very_same_pose(monkeypatch, set_threads, simulated_pair):

@@ -10,13 +10,12 @@ from torch.testing import assert_close
 import usreg
 from usreg.compute import rigid
 from usreg.compute.backend import CPU, to_floats
-from usreg.compute.threads import half_the_cores
+from usreg.compute.threads import half_the_cores, shared_out
 from usreg.ct import cascade, deformation, echo_model, plans, search, signs
 from usreg.ct.fit import IN_PLANE, chain_rule
 from usreg.ct.neighbourhoods import Neighbourhoods, along, windows
 from usreg.ct.reach import Reach, voxels_near
 from usreg.ct.series import Series
-from usreg.ct.sharing import shared_out
 from usreg.ct.steps import refine, solve_in_plane
 from usreg.scan.echoes import as_echo
 from usreg.scan.probe import find_probe

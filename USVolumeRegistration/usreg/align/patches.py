@@ -54,7 +54,7 @@ class Patches(NamedTuple):
         return Patches(self.points[items], self.basis[items])
 
     def without_twist(self) -> "Patches":
-        """For a comparison that gives correlations alone, in half the time."""
+        """For a comparison that gives correlations alone, and so sums far fewer products."""
         return Patches(self.points, self.basis[:, :, :2])
 
     def without_turn(self) -> "Patches":
@@ -126,7 +126,8 @@ def compare(patches: Patches, image: Image, poses: Tensor) -> Comparison:
     count = products[..., _ONES, _ONES]
 
     without_offset = _regress_out_first(products, count.clamp(min=1))  # of f, J and g
-    own, other = _padded(without_offset.flatten(2)[..., :: without_offset.shape[2] ** 2 - 1], count).unbind(2)
+    squares = without_offset.diagonal(dim1=2, dim2=3)
+    own, other = _padded(squares[..., :: squares.shape[2] - 1], count).unbind(2)  # the first and the last: f·f and g·g
     without_gain = _regress_out_first(without_offset, own)  # of J and g
     scale = (own * other).rsqrt()
     return Comparison(

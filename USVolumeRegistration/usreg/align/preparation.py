@@ -45,7 +45,7 @@ class Preparer:
         return replayed(function, *arguments) if self.effort == QUICK else function(*arguments)
 
     def _together(self, one: Callable[[], T], other: Callable[[], T]) -> tuple[T, T]:
-        return side_by_side(one, other) if self.device.type == "cpu" else (one(), other())
+        return side_by_side(one, other, self.device)
 
     def _remembered(self, scan: Scan) -> Prepared:
         """A reference is known by its content, since the caller may read it again or write over its voxels."""

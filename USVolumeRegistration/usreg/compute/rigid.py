@@ -94,7 +94,7 @@ def _metric_basis(device: torch.device) -> Tensor:
 def twist_rows(points: Tensor, slopes: Tensor, dim: int) -> list[Tensor]:
     """The derivatives of a field by the six parts of a twist, from its slopes at points. `dim` is that of (x, y, z).
 
-    The first three are points × slopes, which `torch.linalg.cross` takes twice as long over.
+    The first three are points × slopes, written out since `torch.linalg.cross` is slow on a CPU.
     """
     (x, y, z), (u, v, w) = points.unbind(dim), slopes.unbind(dim)
     return [y * w - z * v, z * u - x * w, x * v - y * u, u, v, w]

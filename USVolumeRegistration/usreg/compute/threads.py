@@ -5,7 +5,7 @@ one has lost its core to another program, every wait lasts a time slice, and the
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -14,6 +14,7 @@ from typing import TypeVar
 import torch
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 _ALLOWED = ContextVar("_ALLOWED", default=1)
 """How many threads the caller has given torch."""
 
@@ -29,14 +30,22 @@ def half_the_cores() -> Iterator[None]:
         _ALLOWED.reset(token)
 
 
-def side_by_side(one: Callable[[], T], other: Callable[[], T]) -> tuple[T, T]:
-    """Both results. Each job has half of the threads, and they wait for each other only once, at the end."""
-    if _ALLOWED.get() == 1:
+def side_by_side(one: Callable[[], T], other: Callable[[], T], device: torch.device) -> tuple[T, T]:
+    """Both results. On a CPU each job has half of the threads, and they wait for each other only once, at the end."""
+    if _ALLOWED.get() == 1 or device.type != "cpu":
         return one(), other()
     with _at_most(torch.get_num_threads() // 2), ThreadPoolExecutor(1) as pool:
         first = pool.submit(_as_the_caller, one, torch.get_num_threads())
         second = other()
         return first.result(), second
+
+
+def shared_out(job: Callable[[Item], T], items: Sequence[Item], device: torch.device) -> list[T]:
+    """`[job(item) for item in items]`. Each side takes every second item, since neighbours cost about the same."""
+    if len(items) < 2:
+        return list(map(job, items))
+    sides = side_by_side(lambda: list(map(job, items[::2])), lambda: list(map(job, items[1::2])), device)
+    return [sides[number % 2][number // 2] for number in range(len(items))]
 
 
 def _as_the_caller(job: Callable[[], T], threads: int) -> T:

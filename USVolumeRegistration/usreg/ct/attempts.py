@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from usreg.compute.backend import to_floats
+from usreg.compute.threads import shared_out
 from usreg.ct import beat, echo_model, signs
 from usreg.ct.cascade import Scene, best_first, candidates, distinct
 from usreg.ct.deformation import measure_deformation
 from usreg.ct.fit import Fit
 from usreg.ct.reach import Reach
 from usreg.ct.series import Series
-from usreg.ct.sharing import shared_out
 from usreg.ct.signs import Located
 from usreg.ct.steps import refine
 from usreg.result import Registration

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from usreg.compute.backend import to_floats
+from usreg.compute.threads import shared_out
 from usreg.ct import reach, search
 from usreg.ct.cascade import Scene
 from usreg.ct.reach import Reach
-from usreg.ct.sharing import shared_out
 from usreg.scan.regrid import Grid
 
 AROUND_MM = (25.0, 110.0)

@@ -12,10 +12,10 @@ from torch.nn.functional import embedding_bag, pad
 from usreg.compute import rigid
 from usreg.compute.backend import fast_dtype, to_floats, to_tensor
 from usreg.compute.grids import gaussian_rows
+from usreg.compute.threads import shared_out
 from usreg.ct.echo_model import TypicalEcho, typical_mixture
 from usreg.ct.rays import Rays
 from usreg.ct.reach import Reach
-from usreg.ct.sharing import shared_out
 from usreg.ct.sphere import directions
 from usreg.scan.regrid import Grid
 
