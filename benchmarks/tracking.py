@@ -17,7 +17,7 @@ from usreg.simulation import Scanner, mean_error_mm
 from usreg.simulation.artefacts import Artefacts
 from usreg.simulation.poses import motion
 from usreg.simulation.procedure import Frame, Procedure, Stage
-from usreg.tracking.joint import Link
+from usreg.tracking.joint import Link, noise
 from usreg.tracking.views import Placement
 
 PARTS = ("drift", "clutter", "real", "one-volume", "procedure", "speed")
@@ -151,14 +151,10 @@ def speed(seed: int) -> None:
     procedure = Procedure(seed, 224)
     reference, live = procedure.reference(10), [frame.volume for frame in procedure.frames(1)]
     trackers = usreg.Tracker(reference), usreg.Tracker(reference)
-    views = trackers[
-        1
-    ]._latest.map  # to learn so many takes minutes, and an update's cost does not depend on their voxels
-    basis, rng = views.views[0].reference.follow(views.views[0].reference.scans[1], np.eye(4)), np.random.default_rng(0)
-    while len(views.views) < 20:
-        away = motion(rng.normal(0, 30, 3), np.zeros(3))
-        link = Link(0, away, views.sector, 1.0)
-        views.add(Placement(views.poses.adding([link]), replace(views.views[0]), basis, [link]))
+    views, rng = trackers[1]._latest.map, np.random.default_rng(0)
+    while len(views.views) < 20:  # to learn so many takes minutes, and an update's cost does not depend on their voxels
+        links = {0: Link(motion(rng.normal(0, 30, 3), np.zeros(3)), noise(views.sector, 1.0))}
+        views.add(Placement(views.poses.adding(links), replace(views.views[0]), links))
     times = np.median([[one.update(volume).seconds for one in trackers] for volume in (live + live[::-1]) * 3], 0)
     print(f"an update: {times[0] * 1e3:.1f} ms with 1 view, {times[1] * 1e3:.1f} ms with {trackers[1].views}")
     for angles in ((40,), (40, 130)):

@@ -82,7 +82,7 @@ def test_a_shadow_darkens_no_other_view_and_another_gain_leaves_no_seam():
     first, shaded = usreg.Volume(np.pad(grey, 2), np.eye(4)), grey // 2
     shaded[:, 14:30, 4:20] = 3
     second = usreg.Volume(np.pad(shaded, 2), np.eye(4)).moved(motion(np.zeros(3), np.array([20.0, 0, 0])))
-    (wide,) = blend([[Scan.of(first)], [Scan.of(second)]])
+    (wide,) = blend([[Scan.of(first)], [Scan.of(second)]], first)
     grid = usreg.Volume(np.zeros((40, 40, 60), np.uint8), motion(np.zeros(3), np.full(3, 6.0)))
     assert abs(resample(wide, grid).voxels.mean(0) - 120).max() < 12
 
@@ -111,6 +111,6 @@ def test_a_view_that_lies_aslant_is_blended_whole():
     """Only the rows that may hold its sector are resampled."""
     first = usreg.Volume(np.pad(np.full((20, 20, 20), 100, np.uint8), 2), np.eye(4))
     aslant = usreg.Volume(np.pad(np.full((70, 70, 70), 100, np.uint8), 2), np.eye(4)).moved(HEADER)
-    (wide,) = blend([[Scan.of(first)], [Scan.of(aslant)]])
+    (wide,) = blend([[Scan.of(first)], [Scan.of(aslant)]], first)
     assert (wide.voxels[resample(aslant, wide).voxels == 100] > 95).all()
     assert resample(wide, aslant).voxels[4:-4, 4:-4, 4:-4].min() > 95

@@ -79,14 +79,9 @@ class Comparison(NamedTuple):
 def choose_patches(image: Image, side: int, count: int) -> Patches:
     """The `count` tiles of `side`³ points that hold the strongest edges."""
     grey = image.grey[:, 0]
-    before, at, after = slice(0, -2, 2), slice(1, -1, 2), slice(2, None, 2)
-    slopes = [
-        grey[:, at, at, after] - grey[:, at, at, before],
-        grey[:, at, after, at] - grey[:, at, before, at],
-        grey[:, after, at, at] - grey[:, before, at, at],
-    ]
-    fields = pad(torch.stack([grey[:, at, at, at], *slopes], 1).flatten(2), (0, 1), value=torch.nan)
-    places, points = _tiling(slopes[0].shape[1:], image.step, side, grey.device)
+    fields = with_slopes(grey)
+    places, points = _tiling(fields.shape[2:], image.step, side, grey.device)
+    fields = pad(fields.flatten(2), (0, 1), value=torch.nan)
     edges = fields[:, 1:].square().sum(1).nan_to_num_(0).sqrt_()
     energy = _gathered(edges, places.expand(len(grey), -1, -1)).sum(-1)
     best = energy.topk(min(count, len(places))).indices
@@ -96,6 +91,17 @@ def choose_patches(image: Image, side: int, count: int) -> Patches:
     valid = zero_where_nan(grey.new_ones(()), fields.sum(1))
     basis = torch.stack([valid, value - value.nanmean(-1, keepdim=True), *twist_rows(points, slope, 1)], 2)
     return Patches(points, basis.nan_to_num_(0).mul_(valid[:, :, None]))
+
+
+def with_slopes(grey: Tensor) -> Tensor:
+    """(B, D, H, W) with a border -> (B, 4, ...) at every second voxel: the grey level, and its change over two."""
+    before, at, after = slice(0, -2, 2), slice(1, -1, 2), slice(2, None, 2)
+    slopes = [
+        grey[:, at, at, after] - grey[:, at, at, before],
+        grey[:, at, after, at] - grey[:, at, before, at],
+        grey[:, after, at, at] - grey[:, before, at, at],
+    ]
+    return torch.stack([grey[:, at, at, at], *slopes], 1)
 
 
 def _gathered(fields: Tensor, places: Tensor) -> Tensor:

@@ -31,9 +31,8 @@ BUNDLE = 32
 NAME = "mosaic"
 
 
-def blend(views: Sequence[Sequence[Scan]]) -> Iterator[Volume]:
-    """`views[view][frame]`, all in place -> the frames, with the first view's axes, spacing and grey scale."""
-    first = views[0][0].volume
+def blend(views: Sequence[Sequence[Scan]], first: Volume) -> Iterator[Volume]:
+    """`views[view][frame]`, all in place -> the frames, on the axes of `first`, with the first view's grey scale."""
     boxes = [_boxes(view[0], first) for view in views]
     low, high = np.concatenate(boxes)[:, 0].min(0), np.concatenate(boxes)[:, 1].max(0)
     check_size(NAME, (high - low)[::-1].tolist(), len(views[0]), 1 if first.voxels.dtype == np.uint8 else 4)

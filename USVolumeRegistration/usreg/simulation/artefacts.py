@@ -46,8 +46,10 @@ class Artefacts:
 
     def true_places(self, points: Tensor, scan_seed: int) -> Tensor:
         """Where the echoes that are drawn at (..., 3) points of the probe's frame come from."""
-        if self.sound_error:  # it stretches the depth, and steers each ray wider
-            points = points * to_floats(1 + self.sound_error * np.array([2, 2, 1]), points.device)
+        if self.sound_error:  # it stretches each ray and, by Snell's law, the sine of the angle at which it is steered
+            ratio, sideways = 1 + self.sound_error, points[..., :2] * (1 + self.sound_error)
+            ahead = (points.square().sum(-1, keepdim=True) - sideways.square().sum(-1, keepdim=True)).clamp(min=0)
+            points = ratio * torch.cat([sideways, ahead.sqrt()], -1)
         if self.seam_mm:
             shifts = np.random.default_rng([scan_seed, 8]).normal(0, self.seam_mm / 3**0.5, (4, 3))
             part = (points[..., 1] / points[..., 2].clamp(min=1) * 3 + 2).clamp(0, 3).long()

@@ -1,11 +1,11 @@
-"""The poses of many views, solved together over all their overlaps.
+"""The poses of many views and the speed of sound, solved together over all their overlaps.
 
-Each pose is uncertain by a twist in the reference's frame, and one covariance holds the twists of all views. Adding a
-view is then a Kalman update, which gives the least-squares solution over every overlap so far, in whatever order they
-came. Dropping a view deletes its rows, and what its overlaps taught about the others stays.
+Each pose is uncertain by a twist in the reference's frame, and one covariance holds the speed and the twists of all
+views. Adding a view is then a Kalman update, which gives the least-squares solution over every overlap so far, in
+whatever order they came. Dropping a view deletes its rows, and what its overlaps taught about the others stays.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,61 +13,98 @@ import numpy as np
 
 from usreg.compute.motions import nearest_rotation
 
+SOUND = 0.02
+"""Sound may be faster or slower than a scanner assumes by this share."""
+
 
 class Link(NamedTuple):
-    """A new view, as registered to an earlier one."""
+    """A new view, as registered to an earlier one. Its twists are in the earlier one's coordinates."""
 
-    view: int
-    new_to_view: np.ndarray
-    points: np.ndarray
-    """(4, n), in the new view's coordinates: where the two overlap."""
-    error_mm: float
-    """RMS over those points."""
+    as_drawn: np.ndarray
+    """4x4: from the new view, if sound is as fast as the scanner assumes."""
+    covariance: np.ndarray
+    """(6, 6), if the speed of sound were known."""
+    drift: np.ndarray = np.zeros(6)
+    """The twist that the pose needs for each share by which sound is faster."""
+    sound: float = 0.0
+    """That share, as this overlap shows it."""
+    sound_variance: float = 1.0
+
+    def at(self, sound: float) -> np.ndarray:
+        return from_twist(sound * self.drift) @ self.as_drawn
+
+    def reversed(self) -> "Link":
+        carry = carried(back := np.linalg.inv(self.as_drawn))
+        return self._replace(as_drawn=back, covariance=carry @ self.covariance @ carry.T, drift=-carry @ self.drift)
 
 
 @dataclass(frozen=True)
 class JointPoses:
     to_reference: np.ndarray
     """(views, 4, 4)"""
+    sound: float
+    """The share by which sound is faster than the scanner assumes."""
     covariance: np.ndarray
-    """(6 views, 6 views)"""
+    """(6 views + 1, 6 views + 1), with the speed of sound first."""
 
     @classmethod
     def of_the_reference(cls) -> "JointPoses":
-        return cls(np.eye(4)[None], np.zeros((6, 6)))
+        return cls(np.eye(4)[None], 0.0, np.diag([SOUND**2] + [0] * 6))
 
-    def adding(self, links: Sequence[Link]) -> "JointPoses":
-        """With one more view, the last. Every other pose may move, if the links close a loop."""
-        first, *others = sorted(links, key=lambda link: link.error_mm)
-        pose, size = self.to_reference[first.view] @ first.new_to_view, len(self.covariance)
-        rows = np.r_[:size, 6 * first.view : 6 * first.view + 6]
-        covariance = self.covariance[np.ix_(rows, rows)]
-        covariance[size:, size:] += noise(pose @ first.points, first.error_mm)
-        twists = np.zeros(size + 6)
-        for link in others:
-            difference = np.zeros((6, size + 6))
-            difference[:, size:], difference[:, 6 * link.view : 6 * link.view + 6] = np.eye(6), -np.eye(6)
-            seen = _to_twist(self.to_reference[link.view] @ link.new_to_view @ np.linalg.inv(pose))
-            spread = difference @ covariance @ difference.T + noise(pose @ link.points, link.error_mm)
-            gain = np.linalg.solve(spread, difference @ covariance).T
-            twists += gain @ (seen - difference @ twists)
-            covariance -= gain @ (difference @ covariance)
-        moves = np.array([from_twist(twist) for twist in twists.reshape(-1, 6)])
-        return JointPoses(moves @ np.concatenate([self.to_reference, pose[None]]), covariance)
+    @property
+    def most_sound(self) -> float:
+        """How far the speed of sound may be from the scanner's, as a share."""
+        return float(np.sqrt(self.sound**2 + self.covariance[0, 0]))
+
+    def adding(self, links: Mapping[int, Link]) -> "JointPoses":
+        """With one more view, the last, from its links by view. Every other pose may move."""
+        size, first = len(self.covariance), next(iter(links))
+        pose = self.to_reference[first] @ links[first].at(self.sound)
+        rows, noise = self._through(first, links[first])
+        grown = np.vstack([np.eye(size), rows])
+        covariance, change = grown @ self.covariance @ grown.T, np.zeros(size + 6)
+        covariance[size:, size:] += noise
+
+        def observe(rows: np.ndarray, seen: np.ndarray, noise: np.ndarray) -> None:
+            gain = np.linalg.solve(rows @ covariance @ rows.T + noise, rows @ covariance).T
+            change[:] += gain @ (seen - rows @ change)
+            covariance[:] -= gain @ (rows @ covariance)
+
+        for view, link in links.items():
+            observe(np.eye(1, size + 6), np.array([link.sound - self.sound]), np.array([[link.sound_variance]]))
+            if view != first:
+                rows, noise = self._through(view, link)
+                seen = _to_twist(self.to_reference[view] @ link.at(self.sound) @ np.linalg.inv(pose))
+                observe(np.hstack([-rows, np.eye(6)]), seen, noise)
+        moves = np.array([from_twist(twist) for twist in change[1:].reshape(-1, 6)])
+        return JointPoses(moves @ np.concatenate([self.to_reference, pose[None]]), self.sound + change[0], covariance)
+
+    def _through(self, view: int, link: Link) -> tuple[np.ndarray, np.ndarray]:
+        """The twist of the pose that a link gives: (6, n) from the present unknowns, and the link's own covariance."""
+        carry, rows = carried(self.to_reference[view]), np.eye(6, len(self.covariance), 6 * view + 1)
+        rows[:, 0] = carry @ link.drift
+        return rows, carry @ link.covariance @ carry.T
 
     def without(self, view: int) -> "JointPoses":
-        rows = np.flatnonzero(np.arange(len(self.covariance)) // 6 != view)
-        return JointPoses(np.delete(self.to_reference, view, 0), self.covariance[np.ix_(rows, rows)])
+        rows = np.flatnonzero((np.arange(len(self.covariance)) - 1) // 6 != view)
+        return JointPoses(np.delete(self.to_reference, view, 0), self.sound, self.covariance[np.ix_(rows, rows)])
 
     def error_mm(self, view: int, points: np.ndarray) -> float:
         """How uncertain the view's pose is: RMS over (4, n) points of the reference's frame."""
-        own = slice(6 * view, 6 * view + 6)
+        own = slice(6 * view + 1, 6 * view + 7)
         return rms_travel(self.covariance[own, own], points)
 
-    def miss_mm(self, link: Link) -> float:
-        """How far the solution is from what a link of the last view says: RMS over the overlap."""
-        misses = (self.to_reference[link.view] @ link.new_to_view - self.to_reference[-1]) @ link.points
-        return float(np.sqrt(np.square(misses).sum(0).mean()))
+    def miss_mm(self, view: int, link: Link, points: np.ndarray) -> float:
+        """How much farther the last view is from what a link says than that may be off: RMS over its (4, n) points."""
+        to_view = link.at(self.sound)
+        misses = (self.to_reference[view] @ to_view - self.to_reference[-1]) @ points
+        return float(np.sqrt(np.square(misses).sum(0).mean())) - rms_travel(link.covariance, to_view @ points)
+
+
+def carried(motion: np.ndarray) -> np.ndarray:
+    """(6, 6): takes a twist into the coordinates to which a motion, which may also scale, leads."""
+    turn = nearest_rotation(motion)
+    return np.block([[turn, np.zeros((3, 3))], [_cross_matrix(motion[:3, 3]) @ turn, motion[:3, :3]]])
 
 
 def noise(points: np.ndarray, error_mm: float) -> np.ndarray:

@@ -66,8 +66,8 @@ class FirstBeat:
         recent = list(self._run)[-ONE_BEAT:]
         return shows_the_heart(found) and any(kept.found.is_near for kept in recent)
 
-    def offer(self, scan: Scan, found: Estimate) -> tuple[View, Estimate] | None:
-        """`found` is against the one volume, as a pair would be. Gives the view, and a trusted estimate behind it."""
+    def offer(self, scan: Scan, found: Estimate) -> View | None:
+        """`found` is against the one volume, as a pair would be. It may complete the heartbeat."""
         if not shows_the_heart(found) or (self._run and not same_view(self._run[-1], scan, found)):
             self._run.clear()
         if not shows_the_heart(found):
@@ -91,8 +91,7 @@ class FirstBeat:
         scans = [replace(run[n].at(_between(poses, anchors, n, scan.centre)), mask=mask) for n in numbers]
         # A path bends between two anchors about an eighth as far as it does over three, but a breath is not so even.
         bend = scan.gap_mm(poses[0] + poses[2], 2 * poses[1]) / 4 if len(poses) == 3 else drift / 4
-        view = View(Reference(scans, self._reference.estimator), range(len(scans)), float(np.hypot(bend, drift / 5)))
-        return view, run[anchors[1]].found
+        return View(Reference(scans, self._reference.estimator), range(len(scans)), float(np.hypot(bend, drift / 5)))
 
 
 def _swings_one_way(run: Sequence[Kept], first: int, second: int) -> bool:

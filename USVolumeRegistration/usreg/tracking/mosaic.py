@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 
+import numpy as np
 import torch
 
 from usreg.align.estimation import Estimate, Estimator
@@ -58,12 +59,12 @@ def stitch(
     started = time.perf_counter()
     loops = [one_loop([Scan.of(as_ultrasound(frame, "recording")) for frame in frames]) for frames in sources]
 
-    def job(target: torch.device) -> tuple[list[Estimate], dict[int, list[int]]]:
+    def job(target: torch.device) -> tuple[list[Estimate], dict[int, list[int]], dict[int, np.ndarray]]:
         estimator = Estimator(load_descriptor(weights, target), filter, target)
         placer = Placer([Reference(loop, estimator) for loop in loops])
-        return placer.estimates, placer.like_phases()
+        return placer.estimates, placer.like_phases(), placer.straightenings()
 
-    (estimates, phases), where = run_on(device, job)
+    (estimates, phases, straightenings), where = run_on(device, job)
     seconds = time.perf_counter() - started
     registrations = tuple(
         Registration.of(found.moving_to_fixed, found.evidence, loop[0].centre, seconds, where).made_with(
@@ -71,9 +72,10 @@ def stitch(
         )
         for found, loop in zip(estimates, loops, strict=True)
     )
+    used = [n for n, result in enumerate(registrations) if n == 0 or result.trusted]
+    moves = {n: registrations[n].moving_to_fixed @ straightenings[n] for n in used}
     views = [
-        [replace(loops[n][frame], volume=loops[n][frame].volume.moved(result.moving_to_fixed)) for frame in phases[n]]
-        for n, result in enumerate(registrations)
-        if n == 0 or result.trusted
+        [replace(loops[n][frame], volume=loops[n][frame].volume.moved(move)) for frame in phases[n]]
+        for n, move in moves.items()
     ]
-    return Mosaic(tuple(blend(views)), registrations)
+    return Mosaic(tuple(blend(views, loops[0][0].volume)), registrations)

@@ -21,13 +21,10 @@ from usreg.tracking.phases import SECTOR_VOXELS, contraction
 from usreg.tracking.reference import Reference, on_one_grid, phase_error_mm
 from usreg.tracking.steadiness import ONE_BEAT
 from usreg.tracking.views import View
-from usreg.trust.evidence import Evidence
 from usreg.trust.volumes import Mapped
 
 FEWEST_FRAMES, FEWEST_TRUSTED, MOST_USED = 12, 4, 24
 """Trusted, that is, against the view in which they were found."""
-MOST_VIEW_ERROR = 0.6
-"""A view that is less certain than this share of the limit would leave its frames no room for their own error."""
 RETRY = 4
 """So many frames lie between two attempts."""
 SWERVE = 0.3
@@ -37,7 +34,6 @@ SWERVE = 0.3
 class _Frame(NamedTuple):
     number: int
     kept: Kept
-    within: View
 
 
 class NewView:
@@ -47,25 +43,20 @@ class NewView:
         self._clock, self._tried = clock, -RETRY
         self._run: deque[_Frame] = deque()
 
-    def offer(self, number: int, scan: Scan, found: Estimate, within: View) -> tuple[View, Evidence] | None:
-        """The stream's `number`-th volume, which is near its pose. It may complete the view.
-
-        Gives the view in the reference's coordinates, and the evidence of its best fit `within` the known one.
-        """
+    def offer(self, number: int, scan: Scan, found: Estimate) -> View | None:
+        """The stream's `number`-th volume, near its pose. It may complete a view, in the reference's coordinates."""
         run = self._run
         while run and (number - run[0].number >= 2 * ONE_BEAT or not same_view(run[0].kept, scan, found)):
             run.popleft()
-        run.append(_Frame(number, Kept.of(scan, found), within))
+        run.append(_Frame(number, Kept.of(scan, found)))
         if len(run) < FEWEST_FRAMES or number - self._tried < RETRY:
             return None
         self._tried = number
-        fits = [_unmapped(one.kept.found) for one in run if one.within is within]
-        best = min(fits, key=lambda one: one.verdict.expected_error_mm)
-        is_firm = best.verdict.expected_error_mm <= MOST_VIEW_ERROR * found.evidence.limit_mm
-        if not is_firm or sum(one.verdict.trusted for one in fits) < FEWEST_TRUSTED or (view := self._view()) is None:
+        trusted = sum(_unmapped(one.kept.found).verdict.trusted for one in run)
+        if trusted < FEWEST_TRUSTED or (view := self._view()) is None:
             return None
         run.clear()
-        return view, best.evidence
+        return view
 
     def _view(self) -> View | None:
         numbers, kept = np.array([one.number for one in self._run]), [one.kept for one in self._run]

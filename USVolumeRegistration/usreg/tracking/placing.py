@@ -7,15 +7,15 @@ from math import hypot
 import numpy as np
 
 from usreg.align.estimation import Estimate
+from usreg.tracking.joint import rms_travel
 from usreg.tracking.reference import Glance, Reference
+from usreg.tracking.sound import straightening
 from usreg.tracking.views import Placement, View, ViewMap
 from usreg.trust.rules import MOST_ERROR
 from usreg.trust.volumes import Heartbeat, Loop, Mapped
 
 THOROUGH_SEARCHES = 3
 """For each recording, before it is left out."""
-SHARED_ERROR = 0.2
-"""A share of the limit. All links of one view share its artefacts, so their number does not lessen this error."""
 OFF_PACE = 0.5
 """How much better, over the range of its scores, a frame must fit to be chosen half a beat from where it is due."""
 
@@ -32,25 +32,29 @@ class Placer:
         """By recording, in the order of the map's views."""
         self._glances: dict[Pair, Glance] = {}
         self._thorough: list[Pair] = []
-        self._misfits: dict[int, Estimate] = {}
+        self._found: dict[int, Estimate] = {}
+        """By recording: the search that placed it, or else its best one."""
         while pair := self._next_pair():
             self._try(pair)
         self.estimates = self._estimates()
         """Of each recording against the first. The first is judged against itself, which checks its steadiness."""
 
     def _estimates(self) -> list[Estimate]:
-        first, found = self._recordings[0], dict(self._misfits)
+        first, found = self._recordings[0], dict(self._found)
         found[0] = Estimate(np.eye(4), first.follow(first.scans[first.typical], np.eye(4)).evidence)
         for view, (number, placement) in enumerate(self._placements.items()):
             if placement is not None:  # its link's error is a part of the view's, and is not counted again
-                evidence = replace(placement.best.evidence, limit_mm=self._map.limit_mm)
-                error_mm = hypot(self._map.error_mm(view), SHARED_ERROR * self._map.limit_mm)
-                pose = self._map.poses.to_reference[view]
-                # Sound's part is a bound, and is nearly all of a view's error here, so it needs no margin of its own.
-                travel_mm = MOST_ERROR * self._map.travel_mm(pose @ self._recordings[number].scans[0].centre)
-                mapped = Mapped(error_mm, 0, travel_mm)
-                found[number] = Estimate(pose, evidence.adding(mapped, *self._steadiness(number)))
+                evidence, poses = replace(found[number].evidence, limit_mm=self._map.limit_mm), self._map.poses
+                # Near the limit, nearly all of it is the allowance for sound. That is a bound, and needs no margin.
+                solved_mm = MOST_ERROR * self._map.error_mm(view, over_reference=False)
+                mapped = Mapped(hypot(solved_mm, found[number].fit.deformation_mm), 0, 0, poses.most_sound)
+                found[number] = Estimate(poses.to_reference[view], evidence.adding(mapped, *self._steadiness(number)))
         return [found[number] for number in range(len(self._recordings))]
+
+    def straightenings(self) -> dict[int, np.ndarray]:
+        """For each placed recording: what undoes its bend by the speed of sound, so that all line up at their poses."""
+        views = zip(self._placements, self._map.views, strict=True)
+        return {number: straightening(view.outline, self._map.poses.sound) for number, view in views}
 
     def like_phases(self) -> dict[int, list[int]]:
         """For each placed recording, its frame in each frame of the mosaic.
@@ -63,10 +67,10 @@ class Placer:
         clock = single[0] if single else 0
         frames = {n: [0] for n in single} | {clock: list(range(len(self._recordings[clock].scans)))}
         links = sorted(
-            (link.error_mm, *ends)
+            (rms_travel(link.covariance, self._map.views[view].outline.points), *ends)
             for number, placement in self._placements.items()
-            for link in (placement.links if placement else [])
-            for ends in ((number, numbers[link.view]), (numbers[link.view], number))
+            for view, link in (placement.links.items() if placement else [])
+            for ends in ((number, numbers[view]), (numbers[view], number))
         )
         while step := next(((known, new) for _, known, new in links if known in frames and new not in frames), None):
             known, new = step
@@ -101,14 +105,13 @@ class Placer:
         guess = self._map.poses.to_reference[view] @ to_view
         found = Estimate(to_view, found.evidence).adding(*self._steadiness(pair[1]))
         if found.verdict.trusted:
-            known = {view: found} if len(moving.scans) == 1 else {}
-            if placement := self._map.place(View(new, range(len(new.scans))), guess, found, known):
+            if placement := self._map.place(View(new, range(len(new.scans))), view, to_view):
                 self._map.add(placement)
-                self._placements[pair[1]] = placement
+                self._placements[pair[1]], self._found[pair[1]] = placement, found
                 return
-            found = found.adding(Loop(1, len(moving.scans) - 1, 0))  # its other frames do not bear that one out
-        if pair[1] not in self._misfits or _odds(found) > _odds(self._misfits[pair[1]]):
-            self._misfits[pair[1]] = Estimate(guess, found.evidence)
+            found = found.adding(Loop(1, len(moving.scans), 0))  # a closer look does not bear that search out
+        if pair[1] not in self._found or _odds(found) > _odds(self._found[pair[1]]):
+            self._found[pair[1]] = Estimate(guess, found.evidence)
 
     def _steadiness(self, number: int) -> list[Heartbeat]:
         steadiness = self._recordings[number].steadiness

@@ -61,6 +61,8 @@ class Frames(NamedTuple):
     """(frames, D, H, W), NaN outside the sector and in a border."""
     to_index: np.ndarray
     """4x4: from RAS mm to (i, j, k)."""
+    to_world: np.ndarray
+    """4x4: from the points of the grid, as an `Image` takes them."""
 
 
 def one_loop(scans: Sequence[Scan]) -> list[Scan]:
@@ -192,7 +194,7 @@ class Reference:
         grids, numbers = with_stronger_beats(grids, None if self.shares is None else self.shares[chosen])
         grey, to_index = Image.of(grids, 1).grey[:, 0], np.linalg.inv(middle.to_world(layout))
         to_index[:3, 3] += (np.array(grey.shape[:0:-1]) - 1) / 2
-        return Frames([chosen[n] for n in numbers], grey, to_index)
+        return Frames([chosen[n] for n in numbers], grey, to_index, middle.to_world(layout))
 
     def likeness(self, scan: Scan, pose: np.ndarray) -> np.ndarray:
         """(frames,): how like each frame the scan is, at a pose that is known."""

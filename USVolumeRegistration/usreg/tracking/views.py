@@ -9,18 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from usreg.align.estimation import Estimate
-from usreg.scan.inputs import spread_evenly
 from usreg.tracking.joint import JointPoses, Link, noise, rms_travel
-from usreg.tracking.loops import combine
 from usreg.tracking.outlines import Outline, Outlines
-from usreg.tracking.reference import Reference, frame_at, with_phase_error_at_most
-from usreg.trust.rules import CLEAR_ODDS
-from usreg.trust.volumes import Mapped, Mirror
+from usreg.tracking.overlap import measure
+from usreg.tracking.reference import Reference, frame_at
+from usreg.trust.volumes import BEND, Mapped
 
 LEAST_SHARED = 0.2
 """Views that share less are not registered to each other."""
 MOST_LINKS = 5
-LINK_FRAMES = 5
+FARTHEST_LINK = 1.0
+SHARED_ERROR = 0.15
+"""Shares of the limit. All links of one view share its artefacts, so their number does not lessen this error."""
 ZOOMED = 0.8
 """A sector is zoomed against a view if it has less than this share of its volume."""
 USUAL_ERROR = 0.25
@@ -47,9 +47,8 @@ class Placement(NamedTuple):
 
     poses: JointPoses
     view: View
-    best: Estimate
-    """Its most precise link."""
-    links: list[Link]
+    links: Mapping[int, Link]
+    """By view."""
 
 
 class ViewMap:
@@ -58,7 +57,7 @@ class ViewMap:
     def __init__(self, reference: Reference) -> None:
         self.views = [View(reference, range(len(reference.scans)))]
         self.limit_mm = reference.scans[0].limit_mm
-        self.sector, self._centre = self.views[0].outline.points, reference.scans[0].centre
+        self.sector = self.views[0].outline.points
         self._solved(JointPoses.of_the_reference())
 
     def shares(self, points: np.ndarray, cubic_mm: float = np.inf) -> np.ndarray:
@@ -87,50 +86,41 @@ class ViewMap:
             evidence = evidence.at(frame=frame_at(view.phases, evidence.frames.frame))
         pose = self.poses.to_reference[number] @ found.moving_to_fixed
         leverage = float(self._leverage[number]) if over_reference else 1.0
-        mapped = Mapped(self.error_mm(number), leverage, self.travel_mm(pose @ centre))
+        travel_mm = float(np.linalg.norm(pose @ centre - self._centres[number]))
+        mapped = Mapped(self.error_mm(number, over_reference), leverage, travel_mm, self.poses.most_sound)
         # It comes first: a wrong phase shifts the pose without turning it, so that error has no leverage.
         return Estimate(pose, replace(evidence, limit_mm=self.limit_mm, further=(mapped, *evidence.further)))
 
-    def travel_mm(self, centre: np.ndarray) -> float:
-        return float(np.linalg.norm(centre - self._centre))
-
-    def place(
-        self, view: View, guess: np.ndarray, basis: Estimate, known: Mapping[int, Estimate] = {}
-    ) -> Placement | None:
-        """Register a new view, which lies near `guess`, to each that it overlaps. None if no link is trusted.
-
-        `basis` is the trusted estimate that gave the guess. It has ruled out a mirror image. `known` are trusted links
-        from a search, by view.
-        """
-        mirror = basis.mirror or [Mirror(basis.fit.odds - CLEAR_ODDS)]
-        shared, links, estimates = self._outlines.hold(guess @ view.outline.points), [], []
-        shared[[other.reference.is_part for other in self.views]] = False  # it would only repeat its whole view's link
-        for number in sorted({*(-shared.sum(1)).argsort(kind="stable")[:MOST_LINKS].tolist(), *known}):
-            overlap = view.outline.points[:, shared[number]]
-            smaller = min(self.views[number].reference.cubic_mm / view.reference.cubic_mm, 1)
-            found = known.get(number)
-            if found is None and shared[number].mean() >= LEAST_SHARED * smaller:
-                found = _link(self.views[number].reference, view.reference, self.to_view(number, guess), mirror)
-            if found is not None:
-                overlap = overlap if overlap.shape[1] >= 6 else view.outline.points
-                estimates.append(found)
-                # The expected error is that over the whole of the earlier view, and is less where the two overlap.
-                reach = rms_travel(noise(found.moving_to_fixed @ overlap, 1), self.views[number].outline.points)
-                links.append(
-                    Link(number, found.moving_to_fixed, overlap, found.verdict.expected_error_mm / max(reach, 1))
-                )
+    def place(self, view: View, near: int, to_near: np.ndarray) -> Placement | None:
+        """Link a new view, which was found in the view `near`, to each that it overlaps. None if it does not fit."""
+        guess, points = self.poses.to_reference[near] @ to_near, view.outline.points
+        shares = self._outlines.hold(guess @ points).mean(1) / np.minimum(self._cubic_mm / view.reference.cubic_mm, 1)
+        shares[[other.reference.is_part for other in self.views]] = 0  # it would only repeat its whole view's link
+        others = [n for n in (-shares).argsort(kind="stable")[:MOST_LINKS].tolist() if shares[n] >= LEAST_SHARED]
+        numbers = list(dict.fromkeys([near, *others]))
+        measured = (self._link(view, number, self.to_view(number, guess)) for number in numbers)
+        links = {number: link for number, link in zip(numbers, measured, strict=True) if link is not None}
         if not links:
             return None
         poses = self.poses.adding(links)
-        miss_mm = max(poses.miss_mm(link) - link.error_mm for link in links)
-        best = min(estimates, key=lambda estimate: estimate.verdict.expected_error_mm)
-        return Placement(poses, replace(view, own_error_mm=max(view.own_error_mm, miss_mm)), best, links)
+        error_mm = max(view.own_error_mm, *(poses.miss_mm(*item, points) for item in links.items()))
+        if any(one.outline.probe is None for one in (view, *(self.views[number] for number in links))):
+            travel_mm = np.linalg.norm(guess @ view.reference.scans[0].centre - self._centres[0])
+            error_mm = hypot(error_mm, BEND * poses.most_sound * travel_mm)  # without an apex, no bend is known
+        return Placement(poses, replace(view, own_error_mm=hypot(error_mm, SHARED_ERROR * self.limit_mm)), links)
 
-    def error_mm(self, number: int) -> float:
-        return float(self._error_mm[number])
+    def _link(self, view: View, number: int, start: np.ndarray) -> Link | None:
+        """One that ends far from its start contradicts the trusted pose behind that, and is not used."""
+        other, scan = self.views[number], view.reference.scans[0]
+        probes = other.outline.probe, view.outline.probe
+        link = measure(other.reference.frames, view.reference.frames, start, *probes)
+        return link if link is not None and scan.gap_mm(link.as_drawn, start) < FARTHEST_LINK * self.limit_mm else None
+
+    def error_mm(self, number: int, over_reference: bool) -> float:
+        return float((self._error_mm if over_reference else self._own_error_mm)[number])
 
     def would_err_mm(self, placement: Placement) -> float:
-        return self._error(placement.poses, len(self.views), placement.view)
+        return max(self._errors(placement.poses, len(self.views), placement.view))
 
     def add(self, placement: Placement) -> None:
         self.views.append(placement.view)
@@ -139,7 +129,7 @@ class ViewMap:
     def add_part(self, number: int, part: Reference) -> None:
         """Of a view, in its coordinates. It shares that view's pose and uncertainty."""
         self.views.append(replace(self.views[number], reference=part))
-        self._solved(self.poses.adding([Link(number, np.eye(4), self.views[-1].outline.points, 0)]))
+        self._solved(self.poses.adding({number: Link(np.eye(4), np.zeros((6, 6)))}))
 
     def drop(self, number: int) -> None:
         del self.views[number]
@@ -149,30 +139,15 @@ class ViewMap:
         self.poses, self._to_view = poses, np.linalg.inv(poses.to_reference)
         self._outlines = Outlines([view.outline for view in self.views], poses.to_reference)
         self._cubic_mm = np.array([view.reference.cubic_mm for view in self.views])
-        self._error_mm = np.array([self._error(poses, number, view) for number, view in enumerate(self.views)])
+        self._centres = [
+            pose @ view.reference.scans[0].centre for pose, view in zip(poses.to_reference, self.views, strict=True)
+        ]
+        errors = np.array([self._errors(poses, number, view) for number, view in enumerate(self.views)])
+        self._own_error_mm, self._error_mm = errors[:, 0], errors.max(1)
         sectors = (pose @ view.outline.points for pose, view in zip(poses.to_reference, self.views, strict=True))
         self._leverage = np.array([max(rms_travel(noise(points, 1), self.sector), 1) for points in sectors])
 
-    def _error(self, poses: JointPoses, number: int, view: View) -> float:
-        own = poses.to_reference[number] @ view.outline.points
-        solved = max(poses.error_mm(number, own), poses.error_mm(number, self.sector))
-        return hypot(solved, view.own_error_mm)
-
-
-def _link(fixed: Reference, moving: Reference, guess: np.ndarray, mirror: Sequence[Mirror]) -> Estimate | None:
-    """Frames of one view find their phase in the other, from a pose within a few mm. Half must be trusted."""
-    if len(fixed.scans) == 1 < len(moving.scans):
-        back = _link(moving, fixed, np.linalg.inv(guess), mirror)
-        return back and Estimate(np.linalg.inv(back.moving_to_fixed), back.evidence)
-    scans = [moving.scans[n] for n in spread_evenly(len(moving.scans), LINK_FRAMES)]
-    near = [found for scan in scans if (found := fixed.follow(scan, guess).adding(*mirror)).is_near]
-    if len(near) >= LINK_FRAMES - 1:  # a wrong phase would move each frame's pose another way
-        mean = np.mean([found.moving_to_fixed for found in near], 0)
-        gaps = np.array([fixed.scans[0].gap_mm(found.moving_to_fixed, mean) for found in near])
-        bounds = np.hypot(gaps, gaps.mean()).tolist()
-        near = [with_phase_error_at_most(found, bound) for found, bound in zip(near, bounds, strict=True)]
-    trusted = [found for found in near if found.verdict.trusted]
-    if 2 * len(trusted) < len(scans):
-        return None
-    joint = combine(trusted, scans[0])
-    return joint if joint.verdict.trusted else None
+    def _errors(self, poses: JointPoses, number: int, view: View) -> list[float]:
+        """Over the view's own sector, and over the reference's."""
+        sectors = poses.to_reference[number] @ view.outline.points, self.sector
+        return [hypot(poses.error_mm(number, points), view.own_error_mm) for points in sectors]

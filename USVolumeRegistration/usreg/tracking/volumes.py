@@ -1,6 +1,5 @@
 """Following live volumes through a map of views, and growing the map."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ from usreg.align.estimation import Estimate
 from usreg.scan.sector import Survey, survey
 from usreg.scan.working_grid import Scan
 from usreg.tracking.learning import FirstBeat, shows_the_heart
-from usreg.tracking.new_view import MOST_VIEW_ERROR, NewView
+from usreg.tracking.new_view import NewView
 from usreg.tracking.outlines import Outline
 from usreg.tracking.path import Path
 from usreg.tracking.reference import Reference
@@ -29,6 +28,8 @@ NEW_BELOW = 0.72
 STALE, FAILING_FRAMES = 0.4, 12
 """A view that fails this share of recent frames which another holds, as when a catheter has moved, is replaced."""
 HOLDS_A_ZOOM = 0.85
+MOST_VIEW_ERROR = 0.7
+"""A view that is less certain than this share of the limit would leave its frames no room for their own error."""
 
 
 class _Setup(NamedTuple):
@@ -92,9 +93,8 @@ class VolumeFollower:
 
     def _learn(self, scan: Scan, found: Estimate, number: int) -> bool:
         """Whether a volume that was found in that view has completed a new one."""
-        if (learned := self._new_view.offer(self._seen, scan, found, self.map.views[number])) is None:
-            return False
-        return self._add(learned[0], found, {number: Estimate(self.map.to_view(number, np.eye(4)), learned[1])})
+        view = self._new_view.offer(self._seen, scan, found)
+        return view is not None and self._add(view, number)
 
     def _is_near(self, found: Estimate) -> bool:
         return found.is_near or (self._first_beat is not None and self._first_beat.expects(found))
@@ -136,15 +136,16 @@ class VolumeFollower:
 
     def _against_one_volume(self, first_beat: FirstBeat, scan: Scan, found: Estimate) -> Estimate:
         self.learning = shows_the_heart(found)
-        if (learned := first_beat.offer(scan, found)) and self._add(*learned):
-            self._first_beat, self._new_view = None, NewView(learned[0].reference)
+        if (view := first_beat.offer(scan, found)) and self._add(view, 0):
+            self._first_beat, self._new_view = None, NewView(view.reference)
             self._drop(self.map.views[0])
             self._path = Path(self.map)
         swing_mm = largest_sway(scan) * found.fit.deformation * found.fit.spacing_mm
         return found.adding(OffPhase(swing_mm))
 
-    def _add(self, view: View, basis: Estimate, known: Mapping[int, Estimate] = {}) -> bool:
-        placement = self.map.place(view, np.eye(4), basis, known)
+    def _add(self, view: View, near: int) -> bool:
+        """A learned view is in the reference's coordinates."""
+        placement = self.map.place(view, near, self.map.to_view(near, np.eye(4)))
         if placement is None or self.map.would_err_mm(placement) > MOST_VIEW_ERROR * self.map.limit_mm:
             return False
         self.map.add(placement)

@@ -41,8 +41,8 @@ LEAST_WALLS, CLEAR_WALLS = 0.485, 0.53
 """Haze is made of blobs and measures under the first. Anatomy is made of walls, and mostly measures over the second."""
 NESTED = 0.85
 """From this overlap on, the probe may be at rest."""
-SOUND = 0.023
-"""Sound is up to 2% faster or slower than a scanner assumes, which misjudges a way between views by this share."""
+BEND = 1.15
+"""A wrong speed of sound misjudges the way between two sectors by this many times its own share."""
 
 
 @dataclass(frozen=True)
@@ -187,7 +187,9 @@ class Mapped(Finding):
     leverage: float
     """How many times as far an error of the fit moves the reference's sector as it moves the view's."""
     travel_mm: float
-    """From the middle of the reference's sector to that of the image."""
+    """From the middle of the view's sector to that of the image."""
+    sound_error: float
+    """The share by which the speed of sound may differ from the scanner's."""
 
     def widen(self, error_mm: float) -> float:
-        return hypot(self.leverage * error_mm, self.view_error_mm, SOUND * self.travel_mm)
+        return hypot(self.leverage * error_mm, self.view_error_mm, BEND * self.sound_error * self.travel_mm)
