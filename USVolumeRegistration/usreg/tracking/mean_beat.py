@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from usreg.align.patches import zero_where_nan
 from usreg.compute.backend import CPU, to_array, to_floats, to_tensor
 from usreg.compute.grids import interpolate, lattice
 from usreg.compute.settings import plain_torch
@@ -30,11 +31,13 @@ VALVES = 0.15
 SLOW, NOISE, UNKNOWN = 0.5, 0.2, 100.0
 """Variances, where that over the beat is 1: of the slow change, of speckle, and of a voxel's mean."""
 RMS_GREY = 60.0
+SHOWN_BY = 0.5
+"""A voxel is kept if this share of the frames shows it."""
 
 
 class MeanBeat(NamedTuple):
     scans: list[Scan]
-    """From end-diastole on, in even steps of contraction. Their sector is what all the frames share."""
+    """From end-diastole on, in even steps of contraction. Their sector is what most of the frames show."""
     shares: np.ndarray
     likest: np.ndarray
     """For each, the frame at the nearest phase."""
@@ -47,10 +50,20 @@ def mean_beat(scans: Sequence[Scan], times: np.ndarray, shares: np.ndarray, cont
     even = np.minimum(steps, 2 - steps)
     seen, wanted = _phases((shares - shares.min()) / (np.ptp(shares) + 1e-9), contracting), _phases(even, steps < 1)
     shape, voxel_to_world = _grid(scans[len(scans) // 2])
-    grey = to_floats(_weights(seen, times, wanted)) @ torch.stack([_resampled(s, shape, voxel_to_world) for s in scans])
+    grey = to_floats(_weights(seen, times, wanted)) @ _filled([_resampled(s, shape, voxel_to_world) for s in scans], seen)
     voxels = to_array(grey.clamp_(1, 255).nan_to_num_(0).round_().byte()).reshape(FRAMES, *shape)
     frames = [Scan.of(Volume(frame, voxel_to_world, scans[0].volume.name)) for frame in voxels]
     return MeanBeat(one_loop(frames), even, _squared_gaps(wanted, seen).argmin(1))
+
+
+def _filled(frames: Sequence[Tensor], seen: np.ndarray) -> Tensor:
+    """(frames, voxels). Where the probe has wandered off a voxel, frames at like phases stand in."""
+    grey = torch.stack(list(frames))
+    share = zero_where_nan(grey.new_ones(()), grey).mean(0)
+    rim = ((share >= SHOWN_BY) & (share < 1)).nonzero()[:, 0]
+    part, alike = grey[:, rim], to_floats(np.exp(-0.5 * _squared_gaps(seen, seen) / (PHASE_REACH / 2) ** 2) + 1e-4)
+    grey[:, rim] = part.where(part.isfinite(), (alike @ part.nan_to_num(0)) / (alike @ part.isfinite().float()))
+    return grey
 
 
 def _weights(seen: np.ndarray, times: np.ndarray, wanted: np.ndarray) -> np.ndarray:

@@ -23,8 +23,9 @@ from usreg.tracking.steadiness import ONE_BEAT
 from usreg.tracking.views import View
 from usreg.trust.volumes import Mapped
 
-FEWEST_FRAMES, FEWEST_TRUSTED, MOST_USED = 12, 4, 24
+FEWEST_FRAMES, FEWEST_TRUSTED, MOST_USED = 12, 4, 32
 """Trusted, that is, against the view in which they were found."""
+FINAL_FRAMES = 24
 RETRY = 4
 """So many frames lie between two attempts."""
 SWERVE = 0.3
@@ -43,22 +44,22 @@ class NewView:
         self._clock, self._tried = clock, -RETRY
         self._run: deque[_Frame] = deque()
 
-    def offer(self, number: int, scan: Scan, found: Estimate) -> View | None:
+    def offer(self, number: int, scan: Scan, found: Estimate, is_draft: bool) -> View | None:
         """The stream's `number`-th volume, near its pose. It may complete a view, in the reference's coordinates."""
         run = self._run
         while run and (number - run[0].number >= 2 * ONE_BEAT or not same_view(run[0].kept, scan, found)):
             run.popleft()
         run.append(_Frame(number, Kept.of(scan, found)))
-        if len(run) < FEWEST_FRAMES or number - self._tried < RETRY:
+        if len(run) < (FEWEST_FRAMES if is_draft else FINAL_FRAMES) or number - self._tried < RETRY:
             return None
         self._tried = number
         trusted = sum(_unmapped(one.kept.found).verdict.trusted for one in run)
-        if trusted < FEWEST_TRUSTED or (view := self._view()) is None:
+        if trusted < FEWEST_TRUSTED or (view := self._view(is_draft)) is None:
             return None
         run.clear()
         return view
 
-    def _view(self) -> View | None:
+    def _view(self, is_draft: bool) -> View | None:
         numbers, kept = np.array([one.number for one in self._run]), [one.kept for one in self._run]
         errors = np.array([np.hypot(one.found.fit.widen(0), phase_error_mm(one.found)) for one in kept])
         own = np.array([one.found.moving_to_fixed for one in kept])
@@ -75,7 +76,7 @@ class NewView:
         usable = [usable[n] for n in spread_evenly(len(usable), MOST_USED)]
         beat = mean_beat([scans[n] for n in usable], numbers[usable], shares[usable], np.gradient(shares)[usable] > 0)
         reference = Reference(beat.scans, self._clock.estimator, self._clock.steadiness, shares=beat.shares)
-        return View(reference, phases[usable][beat.likest].tolist())
+        return View(reference, phases[usable][beat.likest].tolist(), is_draft=is_draft)
 
     def _contraction(self, scans: list[Scan], numbers: np.ndarray, phases: np.ndarray) -> np.ndarray:
         """Of each, from 0 to 1. The clock tells which end is systole."""

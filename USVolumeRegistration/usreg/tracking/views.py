@@ -34,6 +34,8 @@ class View:
     """For each of its frames, the frame of the map's first heartbeat that is at the same phase."""
     own_error_mm: float = 0.0
     """How far its frames may lie from where they belong within it."""
+    is_draft: bool = False
+    """It was learned from few frames, which were found at the edge of another view."""
     failing: float = 0.0
     """The share of recent frames that it should have held, and that only another view did."""
 

@@ -85,16 +85,14 @@ class VolumeFollower:
         if self._first_beat is not None:
             return scan, self._against_one_volume(self._first_beat, scan, found), outline
         due = self.map.views[self.map.ranked(shares)[0]]
-        is_stale = due.failing > STALE and due is not self.map.views[0] and not due.reference.is_part
+        is_whole = due is not self.map.views[0] and not due.reference.is_part
+        is_stale, is_redone = is_whole and due.failing > STALE, is_whole and due.is_draft and not is_new
         self.learning = (is_new or is_stale) and found.verdict.trusted
-        if (is_new or is_stale) and found.is_near and self._learn(scan, found, number) and is_stale:
-            self._drop(due)
+        if (is_new or is_stale or is_redone) and found.is_near:
+            view = self._new_view.offer(self._seen, scan, found, is_draft=is_new or is_stale)
+            if view is not None and self._add(view, number) and (is_stale or is_redone):
+                self._drop(due)
         return scan, found, outline
-
-    def _learn(self, scan: Scan, found: Estimate, number: int) -> bool:
-        """Whether a volume that was found in that view has completed a new one."""
-        view = self._new_view.offer(self._seen, scan, found)
-        return view is not None and self._add(view, number)
 
     def _is_near(self, found: Estimate) -> bool:
         return found.is_near or (self._first_beat is not None and self._first_beat.expects(found))
