@@ -25,7 +25,7 @@ from usreg.trust.volumes import Mapped
 
 FEWEST_FRAMES, FEWEST_TRUSTED, MOST_USED = 12, 4, 32
 """Trusted, that is, against the view in which they were found."""
-FINAL_FRAMES = 24
+FINAL_FRAMES, FINAL_BEATS = 24, 4
 RETRY = 4
 """So many frames lie between two attempts."""
 SWERVE = 0.3
@@ -35,6 +35,8 @@ SWERVE = 0.3
 class _Frame(NamedTuple):
     number: int
     kept: Kept
+    share: float
+    """Of the contraction, by the phase at which it was found."""
 
 
 class NewView:
@@ -45,12 +47,15 @@ class NewView:
         self._run: deque[_Frame] = deque()
 
     def offer(self, number: int, scan: Scan, found: Estimate, is_draft: bool) -> View | None:
-        """The stream's `number`-th volume, near its pose. It may complete a view, in the reference's coordinates."""
+        """The stream's `number`-th volume, near its pose. It may complete a view, in the reference's coordinates.
+
+        A draft is wanted as soon as possible. The view that replaces it is learned from more frames, found in the draft.
+        """
         run = self._run
         while run and (number - run[0].number >= 2 * ONE_BEAT or not same_view(run[0].kept, scan, found)):
             run.popleft()
-        run.append(_Frame(number, Kept.of(scan, found)))
-        if len(run) < (FEWEST_FRAMES if is_draft else FINAL_FRAMES) or number - self._tried < RETRY:
+        run.append(_Frame(number, Kept.of(scan, found), self._clock.share_at(found.evidence.frames.frame or 0)))
+        if not (len(run) >= FEWEST_FRAMES if is_draft else self._is_long()) or number - self._tried < RETRY:
             return None
         self._tried = number
         trusted = sum(_unmapped(one.kept.found).verdict.trusted for one in run)
@@ -59,6 +64,10 @@ class NewView:
         run.clear()
         return view
 
+    def _is_long(self) -> bool:
+        beats = len(valleys([1 - one.share for one in self._run]))
+        return len(self._run) >= FINAL_FRAMES and (beats >= FINAL_BEATS or len(self._run) > 1.5 * ONE_BEAT)
+
     def _view(self, is_draft: bool) -> View | None:
         numbers, kept = np.array([one.number for one in self._run]), [one.kept for one in self._run]
         errors = np.array([np.hypot(one.found.fit.widen(0), phase_error_mm(one.found)) for one in kept])
@@ -66,7 +75,7 @@ class NewView:
         poses = smoothed(own, numbers, errors / (SWERVE * kept[0].found.evidence.limit_mm))
         scans = [one.at(made_rigid(pose, one.scan.centre)) for one, pose in zip(kept, poses, strict=True)]
         phases = np.array([one.found.evidence.frames.frame or 0 for one in kept])
-        shares = self._contraction(scans, numbers, phases)
+        shares = self._contraction(scans)
         if len(valleys((1 - shares).tolist())) < 2 and len(kept) <= ONE_BEAT:
             return None
         # A frame that the path moves farther than it can be off was taken during a jolt. Either end lacks a neighbour.
@@ -78,17 +87,12 @@ class NewView:
         reference = Reference(beat.scans, self._clock.estimator, self._clock.steadiness, shares=beat.shares)
         return View(reference, phases[usable][beat.likest].tolist(), is_draft=is_draft)
 
-    def _contraction(self, scans: list[Scan], numbers: np.ndarray, phases: np.ndarray) -> np.ndarray:
-        """Of each, from 0 to 1. The clock tells which end is systole."""
+    def _contraction(self, scans: list[Scan]) -> np.ndarray:
+        """Of each, from 0 to 1."""
         layout = plan([scans[-1].volume], [scans[-1].sector], SECTOR_VOXELS)
-        slow = np.vander((numbers - numbers.mean()) / np.ptp(numbers), 3)  # as shadows and haze move with the probe
-        shares = contraction(to_array(on_one_grid(scans, layout, self._clock.estimator.device)), slow)
-        if shares is None:
-            return np.linspace(0, 1, len(scans))
-        if self._clock.shares is None:
-            return shares
-        due = np.interp(phases, range(len(self._clock.shares)), self._clock.shares, period=len(self._clock.shares))
-        return shares if (shares - shares.mean()) @ due >= 0 else 1 - shares
+        grids = to_array(on_one_grid(scans, layout, self._clock.estimator.device))
+        shares = contraction(grids, np.array([one.share for one in self._run]))
+        return np.linspace(0, 1, len(scans)) if shares is None else shares
 
 
 def smoothed(poses: np.ndarray, numbers: np.ndarray, errors: np.ndarray) -> np.ndarray:

@@ -42,16 +42,19 @@ def cardiac_phases(sequence: SequenceSource, r_waves: Sequence[float] | None = N
     return Phases(int(shares.argmin()), int(shares.argmax()))
 
 
-def contraction(grids: np.ndarray, trends: np.ndarray | None = None) -> np.ndarray | None:
+def contraction(grids: np.ndarray, roughly: np.ndarray | None = None) -> np.ndarray | None:
     """Of each frame of (frames, 2, D, H, W), from 0 at end-diastole to 1 at end-systole. None if nothing changes.
 
-    A change that follows one of the (frames, n) `trends` is not the heart's.
+    Where the probe moves, shadows may change more than the heart does. If the answer is `roughly` known, only what
+    changes along with that from frame to frame counts.
     """
     inside = (grids[:, 1] > COVERED).all(0)
     grey = grids[:, 0, inside] / grids[:, 1, inside]
-    change = grey - (grey.mean(0) if trends is None else trends @ np.linalg.pinv(trends) @ grey)
+    change = grey - grey.mean(0)
     if abs(change).max(initial=0) < 0.5:
         return None
+    if roughly is not None and np.ptp(swing := change @ (np.diff(roughly) @ np.diff(change, axis=0))) > 0:
+        return (swing - swing.min()) / np.ptp(swing)
     swing = np.linalg.eigh(change @ change.T)[1][:, -1]
 
     # The main swing of the images has the two phases at its ends. The heart lingers near end-diastole, contracts

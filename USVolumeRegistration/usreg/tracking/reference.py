@@ -196,6 +196,11 @@ class Reference:
         to_index[:3, 3] += (np.array(grey.shape[:0:-1]) - 1) / 2
         return Frames([chosen[n] for n in numbers], grey, to_index, middle.to_world(layout))
 
+    def share_at(self, frame: float) -> float:
+        """Of the contraction, or 0 if the beat shows none."""
+        count = len(self.scans)
+        return 0.0 if self.shares is None else float(np.interp(frame, range(count), self.shares, period=count))
+
     def likeness(self, scan: Scan, pose: np.ndarray) -> np.ndarray:
         """(frames,): how like each frame the scan is, at a pose that is known."""
         if self.table is None:
