@@ -1,32 +1,38 @@
-"""Fit the models of `usreg.trust.planes` to right and wrong poses of simulated 2D images."""
+"""Fit the models of `usreg.trust.planes`: the odds to right and wrong poses, and the error to tracked 2D images."""
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 import torch
-from sklearn.linear_model import LogisticRegression, QuantileRegressor
+from scipy.optimize import minimize
+from sklearn.linear_model import LogisticRegression
 from tqdm import tqdm
 
+import usreg
 from benchmarks.tours import VIEWS_DEG, tour
+from benchmarks.tracking import error_mm
 from usreg.align.estimation import Estimator
 from usreg.compute.backend import CPU
 from usreg.scan.working_grid import Scan
 from usreg.simulation.poses import direction, motion
-from usreg.simulation.procedure import Frame, Stage
+from usreg.simulation.procedure import Frame, Procedure, Stage
 from usreg.tracking.planes.fit import PlanePose, best_angles, fit, turned
 from usreg.tracking.planes.follower import FOLLOWING_STEPS, SEARCHING_STEPS, SPACING
 from usreg.tracking.planes.images import Fan, Plane
 from usreg.tracking.reference import Reference, one_loop
 from usreg.trust.planes import ERROR, LEAST_OVERLAP, ODDS, PlaneFit
 
-SEEDS = range(20, 70)
+SEEDS, VISITS = range(20, 70), range(20, 100)
 IMAGES, APART_S = 20, 2.9
 RIGHT_MM, WRONG_MM = 2.5, 4.0
 STRANGER_MM = 100.0
 """The error that stands for an image of another heart."""
-QUANTILE = 0.95
+QUANTILE = 0.99
+
+Tracked = tuple[PlaneFit, float, float]
+"""With what the view adds to the expected error, and the true error, in mm."""
 
 
 def scene(seed: int) -> tuple[Reference, list[Frame]]:
@@ -58,40 +64,58 @@ def fits(view: Reference, frames: Sequence[Frame], strangers: Sequence[Frame]) -
                 starts += [(turned(angle), SEARCHING_STEPS) for angle in best_angles(planes[0], view.frames, truth, 2)]
             for move, steps in starts:
                 found = fit(planes, view.frames, PlanePose(truth @ move, (0.0, np.pi / 2)[: len(planes)]), steps)
-                error = float(np.linalg.norm((found.pose.probe - truth) @ fan.tissue, axis=0).mean())
-                yield PlaneFit(**found.measures, earlier_error_mm=0), error if shown is frame else STRANGER_MM
-
-
-def print_models(rows: Sequence[tuple[PlaneFit, float]]) -> None:
-    rows = [row for row in rows if row[0].overlap >= LEAST_OVERLAP]
-    errors = np.array([error for _, error in rows])
-    odds, error = (
-        np.array([[found.terms[name] for name in names][1:] for found, _ in rows]) for names in (ODDS, ERROR)
-    )
-    clear = (errors < RIGHT_MM) | (errors > WRONG_MM)
-    logistic = LogisticRegression(C=30, max_iter=2000).fit(odds[clear], errors[clear] < RIGHT_MM)
-    likely = (logistic.decision_function(odds) > 0) & (errors < STRANGER_MM)
-    in_steps = errors / [found.spacing_mm for found, _ in rows]
-    quantile = QuantileRegressor(quantile=QUANTILE, alpha=0).fit(error[likely], np.log(in_steps[likely]))
-    for label, names, model in (("ODDS", ODDS, logistic), ("ERROR", ERROR, quantile)):
-        values = np.r_[model.intercept_, np.ravel(model.coef_)].round(2).tolist()
-        print(label, "=", dict(zip(names, values, strict=True)))
+                error = fan.gap_mm(found.pose.probe, truth)
+                yield PlaneFit(**found.measures), error if shown is frame else STRANGER_MM
 
 
 @torch.inference_mode()
-def measure() -> list[tuple[PlaneFit, float]]:
+def odds_model() -> dict[str, float]:
     rows: list[tuple[PlaneFit, float]] = []
     strangers: list[Frame] = []
     for seed in tqdm(SEEDS, disable=None):
         view, frames = scene(seed)
         rows += fits(view, frames, strangers)
         strangers = frames
-    return rows
+    rows = [(one, error) for one, error in rows if one.overlap >= LEAST_OVERLAP and not RIGHT_MM <= error <= WRONG_MM]
+    terms = [[one.terms[name] for name in ODDS][1:] for one, _ in rows]
+    model = LogisticRegression(C=30, max_iter=2000).fit(terms, [error < RIGHT_MM for _, error in rows])
+    return dict(zip(ODDS, np.r_[model.intercept_, model.coef_[0]].round(2).tolist(), strict=True))
+
+
+def visit(seed: int) -> Procedure:
+    """Ten seconds in 3D, to reach and learn one of a tour's far views. Then four planes, and biplane."""
+    rng, view = np.random.default_rng([seed, 14]), VIEWS_DEG[1 + seed % 4]
+    angles = [(angle, angle + 90)[: 1 + (n == 4)] for n, angle in enumerate(rng.uniform(0, 180, 5).tolist())]
+    stages = Stage(0, view), *(Stage(10 + 3 * n, view, planes) for n, planes in enumerate(angles))
+    return replace(tour(seed, 1, 96, 5, strength=rng.uniform(0.4, 0.7)), stages=stages)
+
+
+def tracked(reference: list[usreg.Volume], frames: Iterable[Frame]) -> Iterator[Tracked]:
+    """The 2D images that were found, however loosely. The tracker itself hides the pose of a loose one."""
+    follower = usreg.Tracker(reference, device="cpu")._latest
+    for frame in frames:
+        with torch.inference_mode():
+            found = follower.locate(list(filter(None, (frame.volume, frame.second_plane))))[1]
+        if isinstance(found.evidence.fit, PlaneFit) and found.verdict.reason_code in ("trusted", "loose-fit"):
+            view_mm = found.evidence.further[0].widen(0)
+            yield found.evidence.fit, view_mm, error_mm(reference[0], frame, found.moving_to_fixed)
+
+
+def error_model(rows: Sequence[Tracked]) -> dict[str, float]:
+    """Quantile regression of the whole expected error, by the ratio of the true one to it."""
+
+    def loss(values: np.ndarray) -> float:
+        misses = np.log([error / np.hypot(one.error_by(*values), view_mm) for one, view_mm, error in rows])
+        return float(np.maximum(QUANTILE * misses, (QUANTILE - 1) * misses).mean())
+
+    return dict(zip(ERROR, minimize(loss, [2, 1], method="Powell").x.round(2).tolist(), strict=True))
 
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
-    print_models(measure())
+    print("ODDS =", odds_model())
+    visits = map(visit, tqdm(VISITS, disable=None))
+    print("ERROR =", error_model([row for one in visits for row in tracked(one.reference(10), one.frames(24))]))
 
 
 if __name__ == "__main__":

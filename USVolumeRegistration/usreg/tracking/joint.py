@@ -54,7 +54,7 @@ class JointPoses:
     @property
     def most_sound(self) -> float:
         """How far the speed of sound may be from the scanner's, as a share."""
-        return float(np.sqrt(self.sound**2 + self.covariance[0, 0]))
+        return max(min(abs(self.sound) + float(self.covariance[0, 0]) ** 0.5, SOUND), abs(self.sound))
 
     def adding(self, links: Mapping[int, Link]) -> "JointPoses":
         """With one more view, the last, from its links by view. Every other pose may move."""
@@ -74,7 +74,7 @@ class JointPoses:
             observe(np.eye(1, size + 6), np.array([link.sound - self.sound]), np.array([[link.sound_variance]]))
             if view != first:
                 rows, noise = self._through(view, link)
-                seen = _to_twist(self.to_reference[view] @ link.at(self.sound) @ np.linalg.inv(pose))
+                seen = to_twist(self.to_reference[view] @ link.at(self.sound) @ np.linalg.inv(pose))
                 observe(np.hstack([-rows, np.eye(6)]), seen, noise)
         moves = np.array([from_twist(twist) for twist in change[1:].reshape(-1, 6)])
         return JointPoses(moves @ np.concatenate([self.to_reference, pose[None]]), self.sound + change[0], covariance)
@@ -124,7 +124,7 @@ def from_twist(twist: np.ndarray) -> np.ndarray:
     return motion
 
 
-def _to_twist(motion: np.ndarray) -> np.ndarray:
+def to_twist(motion: np.ndarray) -> np.ndarray:
     skew = (motion[:3, :3] - motion[:3, :3].T) / 2
     return np.r_[skew[2, 1], skew[0, 2], skew[1, 0], motion[:3, 3]]
 

@@ -50,7 +50,8 @@ def mean_beat(scans: Sequence[Scan], times: np.ndarray, shares: np.ndarray, cont
     even = np.minimum(steps, 2 - steps)
     seen, wanted = _phases((shares - shares.min()) / (np.ptp(shares) + 1e-9), contracting), _phases(even, steps < 1)
     shape, voxel_to_world = _grid(scans[len(scans) // 2])
-    grey = to_floats(_weights(seen, times, wanted)) @ _filled([_resampled(s, shape, voxel_to_world) for s in scans], seen)
+    recorded = _filled([_resampled(scan, shape, voxel_to_world) for scan in scans], seen)
+    grey = to_floats(_weights(seen, times, wanted)) @ recorded
     voxels = to_array(grey.clamp_(1, 255).nan_to_num_(0).round_().byte()).reshape(FRAMES, *shape)
     frames = [Scan.of(Volume(frame, voxel_to_world, scans[0].volume.name)) for frame in voxels]
     return MeanBeat(one_loop(frames), even, _squared_gaps(wanted, seen).argmin(1))

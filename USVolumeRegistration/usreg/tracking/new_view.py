@@ -26,6 +26,7 @@ from usreg.trust.volumes import Mapped
 FEWEST_FRAMES, FEWEST_TRUSTED, MOST_USED = 12, 4, 32
 """Trusted, that is, against the view in which they were found."""
 FINAL_FRAMES, FINAL_BEATS = 24, 4
+"""The least for the view that replaces a draft."""
 RETRY = 4
 """So many frames lie between two attempts."""
 SWERVE = 0.3
@@ -49,7 +50,7 @@ class NewView:
     def offer(self, number: int, scan: Scan, found: Estimate, is_draft: bool) -> View | None:
         """The stream's `number`-th volume, near its pose. It may complete a view, in the reference's coordinates.
 
-        A draft is wanted as soon as possible. The view that replaces it is learned from more frames, found in the draft.
+        A draft is wanted soon. The view that replaces it is learned from more frames, which were found in the draft.
         """
         run = self._run
         while run and (number - run[0].number >= 2 * ONE_BEAT or not same_view(run[0].kept, scan, found)):

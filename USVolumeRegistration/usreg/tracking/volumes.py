@@ -16,7 +16,8 @@ from usreg.tracking.reference import Reference
 from usreg.tracking.steadiness import largest_sway
 from usreg.tracking.views import LEAST_SHARED, View, ViewMap
 from usreg.tracking.zoom import zoomed
-from usreg.trust.volumes import Mirror, OffPhase
+from usreg.trust.rules import MOST_ERROR
+from usreg.trust.volumes import Mirror, OffPhase, OtherView
 from usreg.volume import Volume
 
 MOST_VIEWS = 24
@@ -28,8 +29,8 @@ NEW_BELOW = 0.72
 STALE, FAILING_FRAMES = 0.4, 12
 """A view that fails this share of recent frames which another holds, as when a catheter has moved, is replaced."""
 HOLDS_A_ZOOM = 0.85
-MOST_VIEW_ERROR = 0.7
-"""A view that is less certain than this share of the limit would leave its frames no room for their own error."""
+CHECKS_A_DRAFT = 0.4
+"""The share of a sector that a view must show."""
 
 
 class _Setup(NamedTuple):
@@ -98,17 +99,28 @@ class VolumeFollower:
         return found.is_near or (self._first_beat is not None and self._first_beat.expects(found))
 
     def _follow(self, scan: Scan, guess: np.ndarray, shares: np.ndarray, mirror: list[Mirror]) -> tuple[int, Estimate]:
-        """Refine the guess in the best view and, if that is not trusted, in the next best."""
+        """Refine the guess in the best view and, if that is not trusted, in the next best.
+
+        A draft still shows the shadow of a catheter that has since moved. So the next best checks it, if it can.
+        """
         first, *others = self.map.ranked(shares)
-        tried = {}
-        for number in [first, *(number for number in others[:1] if shares[number] > LEAST_SHARED)]:
-            near = self.map.views[number].reference.follow(scan, self.map.to_view(number, guess))
-            tried[number] = self._path.settle(self.map.through(number, near.adding(*mirror), scan.centre))
-            if tried[number].verdict.trusted:
-                view = self.map.views[first]
+        view, tried = self.map.views[first], {first: self._found_in(first, scan, guess, mirror)}
+        for second in others[:1]:
+            is_checked = view.is_draft and shares[second] > CHECKS_A_DRAFT
+            if is_checked or (shares[second] > LEAST_SHARED and not tried[first].verdict.trusted):
+                tried[second] = self._found_in(second, scan, guess, mirror)
+            if is_checked and tried[second].is_near:
+                gap_mm = scan.gap_mm(tried[first].moving_to_fixed, tried[second].moving_to_fixed)
+                tried[first] = tried[first].adding(OtherView(gap_mm))
+        for number, found in tried.items():
+            if found.verdict.trusted:
                 view.failing += ((number != first) - view.failing) / FAILING_FRAMES
-                return number, tried[number]
+                return number, found
         return next((item for item in tried.items() if self._is_near(item[1])), (first, tried[first]))
+
+    def _found_in(self, number: int, scan: Scan, guess: np.ndarray, mirror: list[Mirror]) -> Estimate:
+        near = self.map.views[number].reference.follow(scan, self.map.to_view(number, guess))
+        return self._path.settle(self.map.through(number, near.adding(*mirror), scan.centre))
 
     def _search(self, scan: Scan, outline: Outline, guess: np.ndarray, shares: np.ndarray) -> tuple[int, Estimate]:
         """A quick search of each view, the nearest first, and a thorough one of the most promising."""
@@ -144,7 +156,7 @@ class VolumeFollower:
     def _add(self, view: View, near: int) -> bool:
         """A learned view is in the reference's coordinates."""
         placement = self.map.place(view, near, self.map.to_view(near, np.eye(4)))
-        if placement is None or self.map.would_err_mm(placement) > MOST_VIEW_ERROR * self.map.limit_mm:
+        if placement is None or self.map.would_err_mm(placement) > MOST_ERROR * self.map.limit_mm:
             return False
         self.map.add(placement)
         self._make_room()

@@ -4,50 +4,42 @@
 """
 
 from dataclasses import dataclass
-from functools import cached_property
-from math import exp, hypot, log
+from math import hypot, log
 
 from usreg.trust.evidence import Fit
 
 ODDS = {"one": -19.24, "detail": 10.66, "log scatter": -8.39}
 """The log odds that the pose is the right one."""
-ERROR = {"one": 2.99, "detail": -0.57, "log scatter": 0.86, "log last_step": 0.48}
-"""The log of the error in spacings, for 95 likely poses in 100. At 90, wrong ones were trusted."""
+ERROR = {"factor": 2.2, "power": 0.83}
+"""From `spread_mm` to an error that, with the view's, 99 tracked images in 100 stay within."""
 LEAST_OVERLAP = 0.3
-JUMP = 0.5
-"""A pose far from the last one may belong to a wrong phase, until the next frame bears it out."""
-FADING = 0.92
-"""What pulled the last pose off is mostly still there, so this share of its error is the least for the next."""
-FLOORS = {"scatter": 0.01, "last_step": 0.1}
-"""Added before a logarithm is taken."""
 
 
 @dataclass(frozen=True)
 class PlaneFit(Fit):
-    """Lengths are in steps of the image's working grid, which are `spacing_mm` long."""
+    """Lengths are in steps of the image's working grid, which are `spacing_mm` long, unless their names say mm."""
 
     spacing_mm: float
     weakest_plane: float
     detail: float
     scatter: float
     last_step: float
-    jump: float
-    earlier_error_mm: float
-    """That of the fit to the image before, from whose pose this one started."""
+    spread_mm: float
+    """How uncertain the pose is, from this fit and those before it on the probe's course."""
+    lag_mm: float
+    """How far this fit lies from the course. Either may be the wrong one."""
 
-    @cached_property
+    @property
     def terms(self) -> dict[str, float]:
-        """The inputs of the fitted models."""
-        logs = {f"log {name}": log(max(getattr(self, name), 0) + floor) for name, floor in FLOORS.items()}
-        return {"one": 1.0, **self.measures(), **logs}
-
-    def weigh(self, coefficients: dict[str, float]) -> float:
-        return sum(self.terms[name] * weight for name, weight in coefficients.items())
+        """The inputs of the odds."""
+        return {"one": 1.0, "detail": self.detail, "log scatter": log(max(self.scatter, 0) + 0.01)}
 
     @property
     def odds(self) -> float:
-        return self.weigh(ODDS)
+        return sum(self.terms[name] * weight for name, weight in ODDS.items())
 
     def widen(self, error_mm: float) -> float:
-        own = self.spacing_mm * hypot(exp(min(self.weigh(ERROR), 4)), JUMP * self.jump)
-        return max(own, FADING * self.earlier_error_mm)
+        return self.error_by(**ERROR)
+
+    def error_by(self, factor: float, power: float) -> float:
+        return hypot(factor * self.spread_mm**power, self.lag_mm, self.last_step * self.spacing_mm)

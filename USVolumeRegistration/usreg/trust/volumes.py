@@ -41,8 +41,8 @@ LEAST_WALLS, CLEAR_WALLS = 0.485, 0.53
 """Haze is made of blobs and measures under the first. Anatomy is made of walls, and mostly measures over the second."""
 NESTED = 0.85
 """From this overlap on, the probe may be at rest."""
-BEND = 1.15
-"""A wrong speed of sound misjudges the way between two sectors by this many times its own share."""
+BEND = 1.5
+"""A wrong speed of sound misjudges the way between two sectors by up to this many times its own share."""
 
 
 @dataclass(frozen=True)
@@ -193,3 +193,13 @@ class Mapped(Finding):
 
     def widen(self, error_mm: float) -> float:
         return hypot(self.leverage * error_mm, self.view_error_mm, BEND * self.sound_error * self.travel_mm)
+
+
+@dataclass(frozen=True)
+class OtherView(Finding):
+    """The volume was found in a second view of the map too."""
+
+    view_gap_mm: float
+
+    def widen(self, error_mm: float) -> float:
+        return hypot(error_mm, self.view_gap_mm)

@@ -30,6 +30,10 @@ DARK = 20.0
 REACH = 0.5
 """The slope out of the plane is taken between points so many steps to either side."""
 LONGEST_STEP_MM, SETTLED_MM = 20.0, 0.25
+SHARED_NOISE, BEAT_TO_BEAT_MM = 4.0, 0.4
+"""A pose errs by so many times the scatter of its patches, which overlap, and by how beats differ in shape."""
+JUMP = 0.5
+"""A pose far from its start may belong to a wrong phase. Without a course, this share of the way is in doubt."""
 _TURN, _UNKNOWNS = 2, 8
 """Of a plane: a twist of the probe, whose third part turns it about the beam, then the shares of two frames."""
 
@@ -48,6 +52,8 @@ class Fitted(NamedTuple):
     score: float
     """How much of the planes fits better than chance. It ranks rival poses."""
     measures: dict[str, float]
+    covariance: np.ndarray
+    """(6, 6), of a twist of the probe."""
 
 
 def turned(angle: float) -> np.ndarray:
@@ -106,11 +112,13 @@ def fit(planes: Sequence[Plane], frames: Frames, start: PlanePose, most_steps: i
         "spacing_mm": (spacing_mm := float(np.linalg.norm(planes[0].fan.steps[:, 0]))),
         "scatter": max(rms_travel(part[:6, :6], tissue) for part in (pulls.T @ pulls, inverse)) / spacing_mm,
         "last_step": last_step / spacing_mm,
-        "jump": float(np.linalg.norm((unturned(pose.probe, start.probe) - start.probe) @ tissue, axis=0).mean())
-        / spacing_mm,
     }
     score = float(patches.support @ (np.arctanh(patches.correlation.clip(-0.3, 0.97)) - 0.35)) / SIDE**2
-    return Fitted(pose, frame, score, measures)
+    shape = inverse[:6, :6] / rms_travel(inverse[:6, :6], tissue) ** 2
+    covariance = shape * (SHARED_NOISE * measures["scatter"] * spacing_mm) ** 2 + noise(tissue, BEAT_TO_BEAT_MM)
+    measures["spread_mm"] = rms_travel(covariance, tissue)
+    measures["lag_mm"] = JUMP * planes[0].fan.gap_mm(unturned(pose.probe, start.probe), start.probe)
+    return Fitted(pose, frame, score, measures, covariance)
 
 
 class _Patches(NamedTuple):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from usreg.align.estimation import Estimate
+from usreg.tracking.planes.course import Course
 from usreg.tracking.planes.fit import Fitted, PlanePose, best_angles, fit, turned
 from usreg.tracking.planes.images import Fan, Plane
 from usreg.tracking.views import ViewMap
@@ -33,6 +34,8 @@ class _Found(NamedTuple):
     pose: PlanePose
     """Against the reference."""
     fitted: Fitted
+    share: float | None
+    """Of the contraction."""
 
     @property
     def is_near(self) -> bool:
@@ -47,7 +50,9 @@ class PlaneFollower:
         """By the geometry of their images, for as long as tracking holds."""
         self._angles: tuple[float, ...] = ()
         """Of the planes that were last followed, or none."""
-        self._searches, self._error_mm = 0, 0.0
+        self._course: Course | None = None
+        """Since the last search. Another fan has another apex, and starts a course too."""
+        self._searches = 0
 
     def locate(self, images: Sequence[Volume], probe: np.ndarray) -> tuple[np.ndarray, Estimate, np.ndarray | None]:
         """`probe` is its last pose against the reference, with the plane at its last angle if there was one.
@@ -59,24 +64,34 @@ class PlaneFollower:
             self._fans.get(key) or Fan.of(image, self._spacing_mm, self._device)
             for key, image in zip(keys, images, strict=True)
         ]
-        self._fans = {}
+        course, self._fans, self._course = self._course if keys[0] in self._fans else None, {}, None
         planes = [Plane.of(image, fan) for image, fan in zip(images, fans, strict=True)]
         found = None
         if angles := self._angles[: len(planes)]:
             found = self._fit(planes[: len(angles)], PlanePose(probe, angles), FOLLOWING_STEPS)
         if found is None or not found.is_near:
-            found = self._search(planes[0], probe)
+            found, course = self._search(planes[0], probe), None
         if len(found.pose.angles) < len(planes):
             found = self._with_second(planes, found)
-        if found.is_near:
-            self._fans, self._angles = dict(zip(keys, fans, strict=True)), found.pose.angles
-            self._error_mm = min(found.estimate.fit.widen(0), self._map.limit_mm)
         centre = np.linalg.solve(fans[0].to_probe, fans[0].tissue.mean(1))
-        return centre, found.estimate, found.pose.probe if found.is_near else None
+        if not found.is_near:
+            return centre, found.estimate, None
+        self._fans, self._angles = dict(zip(keys, fans, strict=True)), found.pose.angles
+        return centre, self._on_course(found, course, fans[0]), found.pose.probe
 
     def forget(self) -> None:
         """A volume has been found since the last plane."""
-        self._angles, self._error_mm = (), 0.0
+        self._angles, self._course = (), None
+
+    def _on_course(self, found: _Found, course: Course | None, fan: Fan) -> Estimate:
+        """Start a course with a fit, or extend one and take the pose from it."""
+        seen = found.pose.probe, found.fitted.covariance, found.share
+        self._course = course or Course(*seen, fan.tissue)
+        if course is None:
+            return found.estimate
+        course.extend(*seen)
+        estimate = found.estimate.with_fit(spread_mm=course.spread_mm, lag_mm=fan.gap_mm(course.pose, found.pose.probe))
+        return replace(estimate, moving_to_fixed=course.pose @ fan.to_probe)
 
     def _search(self, plane: Plane, probe: np.ndarray) -> _Found:
         """From where the probe was. If that fails, from where it was in one of the views, which take turns."""
@@ -102,7 +117,7 @@ class PlaneFollower:
         rivals = [
             other.fitted.score
             for other in others
-            if np.linalg.norm((other.pose.probe - best.pose.probe) @ tissue, axis=0).mean() > RIVAL * self._map.limit_mm
+            if plane.fan.gap_mm(other.pose.probe, best.pose.probe) > RIVAL * self._map.limit_mm
         ]
         lead = 1 - max([0, *rivals]) / max(best.fitted.score, 1)
         return best._replace(estimate=best.estimate.adding(Rivals(lead)))
@@ -127,10 +142,10 @@ class PlaneFollower:
         view = self._map.views[number]
         frames, steadiness = view.reference.frames, view.reference.steadiness
         fitted = fit(planes, frames, start._replace(probe=self._map.to_view(number, start.probe)), steps)
-        measured = PlaneFit(**fitted.measures, earlier_error_mm=self._error_mm)
-        evidence = Evidence(measured, self._map.limit_mm).at(frame=frames.numbers[fitted.frame])
+        evidence = Evidence(PlaneFit(**fitted.measures), self._map.limit_mm).at(frame=frames.numbers[fitted.frame])
         evidence = evidence.adding(Heartbeat(0, steadiness.drift_mm if steadiness else 0))
         centre = planes[0].fan.tissue.mean(1)
         found = self._map.through(number, Estimate(fitted.pose.probe, evidence), centre, over_reference=False)
         pose = fitted.pose._replace(probe=found.moving_to_fixed)
-        return _Found(replace(found, moving_to_fixed=pose.probe @ planes[0].fan.to_probe), pose, fitted)
+        share = None if view.reference.shares is None else view.reference.share_at(frames.numbers[fitted.frame])
+        return _Found(replace(found, moving_to_fixed=pose.probe @ planes[0].fan.to_probe), pose, fitted, share)
