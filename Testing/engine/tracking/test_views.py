@@ -14,6 +14,7 @@ from usreg.simulation.procedure import Stage
 from usreg.tracking import volumes
 from usreg.tracking.mean_beat import mean_beat
 from usreg.tracking.new_view import smoothed
+from usreg.tracking.phases import contraction
 
 LIMIT_MM = 3.08
 
@@ -98,6 +99,34 @@ def test_a_learned_heartbeat_keeps_the_phases_and_drops_what_changes_with_time()
     assert abs(100 * wall / plain - 100 - 60 * beat.shares).max() < 4
     assert np.ptp(100 * shadow / plain) < 6  # of 57 in the frames
     assert abs(shares[beat.likest] - beat.shares).max() < 0.15
+
+
+def test_a_learned_heartbeat_keeps_the_rim_that_most_frames_show():
+    times = np.arange(20)
+    frames = np.full((20, 16, 16, 16), 100, np.uint8)
+    frames[:6, :, :, :4], frames[6:, :, :, 12:] = 0, 0
+    scans, shares = [Scan.of(usreg.Volume(frame, np.eye(4))) for frame in frames], np.sin(times) ** 2
+    row = mean_beat(scans, times, shares, np.gradient(shares) > 0).scans[0].volume.voxels[8, 8]
+    assert row[2] == pytest.approx(row[8], abs=2) and row[8] > 0 and row[13] == 0
+
+
+def test_the_contraction_is_read_past_a_shadow_that_changes_more():
+    rng, times = np.random.default_rng(0), np.arange(24)
+    shares = 0.5 - 0.5 * np.cos(times * 2 * np.pi / 4.4)
+    grids = np.stack([rng.normal(100, 3, (24, 8, 8, 8)), np.ones((24, 8, 8, 8))], 1)
+    grids[:, 0, :2] += 20 * shares[:, None, None, None]
+    grids[:, 0, 6:] += 20 * np.sin(times / 4)[:, None, None, None]
+    assert np.corrcoef(contraction(grids, shares + rng.normal(0, 0.2, 24)), shares)[0, 1] > 0.95
+    assert abs(np.corrcoef(contraction(grids), shares)[0, 1]) < 0.5
+
+
+def test_a_draft_is_replaced_by_a_view_that_is_more_certain(procedure, heartbeat):
+    resting = replace(procedure, rate_hz=5, drift=0.3, jerks=(), no_contact=(), stages=(Stage(0, (0, -35, 0)),))
+    tracker = usreg.Tracker(heartbeat)
+    results = follow(tracker, heartbeat, resting.frames(11))
+    errors = [error for result, _ in results if (error := result.signs["view_error_mm"])]
+    assert tracker.views == 2 and not tracker._latest.map.views[1].is_draft
+    assert errors[-1] < 0.9 * errors[0] and results[-1][0].trusted
 
 
 def test_smoothing_keeps_a_steady_pan_and_mends_a_doubtful_pose():

@@ -20,7 +20,18 @@ from usreg.trust.ct import (
 from usreg.trust.evidence import Evidence, Unusable
 from usreg.trust.planes import PlaneFit
 from usreg.trust.rules import RULES
-from usreg.trust.volumes import Heartbeat, Loop, Mapped, Mirror, OffPhase, OtherMethod, Rivals, VolumeFit, Votes
+from usreg.trust.volumes import (
+    Heartbeat,
+    Loop,
+    Mapped,
+    Mirror,
+    OffPhase,
+    OtherMethod,
+    OtherView,
+    Rivals,
+    VolumeFit,
+    Votes,
+)
 
 FIT = VolumeFit(
     overlap=0.8, similarity=0.9, similarity_before=0.1, spacing_mm=2.0, detail=0.2, fitting_patches=60, misfit=0.3,
@@ -29,7 +40,7 @@ FIT = VolumeFit(
 )  # fmt: skip
 PLANE_FIT = PlaneFit(
     overlap=0.8, similarity=0.88, similarity_before=0.8, spacing_mm=2.5, weakest_plane=0.88,
-    detail=0.84, scatter=0.1, last_step=0.05, jump=0.2, earlier_error_mm=0,
+    detail=0.84, scatter=0.1, last_step=0.05, spread_mm=0.7, lag_mm=0.2,
 )  # fmt: skip
 CT_FIT = CTFit(0.9, 0.7, 0.1, VOLUME_BARS, score=0.6, near_rival=0.3, far_rival=0.2, scatter=0.05)
 RIGID = Deformation(scale=1.0, stretch=0.02, deformation_mm=1.0, deformation_gain=0.02, bending_gain=0.02)
@@ -136,14 +147,16 @@ def test_blobs_with_no_walls_are_not_taken_for_a_probe_at_rest(overlap, code):
 
 def test_the_uncertainty_of_a_view_counts_for_every_image_that_is_found_in_it():
     for evidence in volumes(), Evidence(PLANE_FIT, 3.0):
-        alone, mapped = (gate.judge(evidence.adding(*view)) for view in ((), (Mapped(1.0, 1.0, 0),)))
+        alone, mapped = (gate.judge(evidence.adding(*view)) for view in ((), (Mapped(1.0, 1.0, 0, 0.02),)))
         assert alone.trusted and mapped.expected_error_mm == pytest.approx((alone.expected_error_mm**2 + 1) ** 0.5)
-        assert gate.judge(evidence.adding(Mapped(2.5, 1.0, 0))).reason_code == "loose-fit"
-        assert gate.judge(evidence.adding(Mapped(0, 1.0, 125))).reason_code == "loose-fit"
+        assert gate.judge(evidence.adding(Mapped(2.5, 1.0, 0, 0.02))).reason_code == "loose-fit"
+        assert gate.judge(evidence.adding(Mapped(0, 1.0, 125, 0.02))).reason_code == "loose-fit"
+        assert gate.judge(evidence.adding(Mapped(0, 1.0, 125, 0.004))).trusted
+        assert gate.judge(evidence.adding(OtherView(2.5))).reason_code == "loose-fit"
 
 
-def test_a_plane_inherits_most_of_the_error_of_the_one_before():
-    assert gate.judge(Evidence(replace(PLANE_FIT, earlier_error_mm=3.0), 3.0)).reason_code == "loose-fit"
+def test_a_plane_that_lies_off_the_probes_course_is_rejected():
+    assert gate.judge(Evidence(replace(PLANE_FIT, lag_mm=2.0), 3.0)).reason_code == "loose-fit"
 
 
 def test_errors_that_are_each_allowed_cannot_add_up_past_the_limit():

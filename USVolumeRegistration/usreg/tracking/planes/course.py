@@ -14,6 +14,8 @@ SLOWING = 0.9
 """The share of its speed that the probe keeps for a tick."""
 TICK = 0.3
 """Of about 0.2 s, as the share by which the contraction changes on average. A fit's errors last about as long."""
+FADING = 0.7
+"""The share of a lag that still counts a tick later."""
 SHORTEST_STEP, RECENT_IMAGES = 0.12, 12
 MOVED_MM, LASTING_TICKS = 1.2, 3.0
 """A wrong phase pulls a fit off the course for a tick or two. If fits stay this far off, the operator has moved."""
@@ -24,6 +26,8 @@ class Course:
 
     def __init__(self, pose: np.ndarray, noise: np.ndarray, share: float | None, tissue: np.ndarray) -> None:
         self.pose, self._tissue = pose, tissue
+        self.lag_mm = 0.0
+        """How far the fits lie from the course. It fades slowly, since a wrong phase draws the course along."""
         self._step, self._lasting = np.zeros(6), np.zeros(6)
         """From one image to the next, and the mean twist from the course to the recent fits."""
         self._covariance = np.kron(np.diag([1, 0]), noise) + np.kron(np.diag([0, 9]), SWERVE)
@@ -53,3 +57,5 @@ class Course:
         gain = np.linalg.solve(covariance[:6, :6] + noise / min(ticks, 1), covariance[:6]).T
         change, self._covariance = gain @ surprise, covariance - gain @ covariance[:6]
         self.pose, self._step = expected @ from_twist(change[:6]), SLOWING**ticks * self._step + change[6:]
+        gap_mm = float(np.linalg.norm((self.pose - fitted) @ self._tissue, axis=0).mean())
+        self.lag_mm = max(gap_mm, FADING**ticks * self.lag_mm)

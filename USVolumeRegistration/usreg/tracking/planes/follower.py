@@ -90,7 +90,7 @@ class PlaneFollower:
         if course is None:
             return found.estimate
         course.extend(*seen)
-        estimate = found.estimate.with_fit(spread_mm=course.spread_mm, lag_mm=fan.gap_mm(course.pose, found.pose.probe))
+        estimate = found.estimate.with_fit(spread_mm=course.spread_mm, lag_mm=course.lag_mm)
         return replace(estimate, moving_to_fixed=course.pose @ fan.to_probe)
 
     def _search(self, plane: Plane, probe: np.ndarray) -> _Found:
