@@ -10,7 +10,7 @@ from usreg.trust.evidence import Fit
 
 ODDS = {"one": -19.24, "detail": 10.66, "log scatter": -8.39}
 """The log odds that the pose is the right one."""
-ERROR = {"factor": 2.2, "power": 0.83}
+ERROR = {"factor": 2.42, "power": 1.18}
 """From `spread_mm` to an error that, with the view's, 99 tracked images in 100 stay within."""
 LEAST_OVERLAP = 0.3
 

@@ -14,7 +14,7 @@ SLOWING = 0.9
 """The share of its speed that the probe keeps for a tick."""
 TICK = 0.3
 """Of about 0.2 s, as the share by which the contraction changes on average. A fit's errors last about as long."""
-FADING = 0.7
+FADING = 0.8
 """The share of a lag that still counts a tick later."""
 SHORTEST_STEP, RECENT_IMAGES = 0.12, 12
 MOVED_MM, LASTING_TICKS = 1.2, 3.0
@@ -57,5 +57,6 @@ class Course:
         gain = np.linalg.solve(covariance[:6, :6] + noise / min(ticks, 1), covariance[:6]).T
         change, self._covariance = gain @ surprise, covariance - gain @ covariance[:6]
         self.pose, self._step = expected @ from_twist(change[:6]), SLOWING**ticks * self._step + change[6:]
-        gap_mm = float(np.linalg.norm((self.pose - fitted) @ self._tissue, axis=0).mean())
+        doubted = expected if beyond else self.pose  # a course that was moved onto the fit is no check of it
+        gap_mm = float(np.linalg.norm((doubted - fitted) @ self._tissue, axis=0).mean())
         self.lag_mm = max(gap_mm, FADING**ticks * self.lag_mm)
