@@ -120,13 +120,19 @@ def test_the_contraction_is_read_past_a_shadow_that_changes_more():
     assert abs(np.corrcoef(contraction(grids), shares)[0, 1]) < 0.5
 
 
-def test_a_draft_is_replaced_by_a_view_that_is_more_certain(procedure, heartbeat):
+def test_a_draft_is_replaced_by_a_surer_view_whose_loose_fits_count_for_later_ones(procedure, heartbeat):
     resting = replace(procedure, rate_hz=5, drift=0.3, jerks=(), no_contact=(), stages=(Stage(0, (0, -35, 0)),))
     tracker = usreg.Tracker(heartbeat)
-    results = follow(tracker, heartbeat, resting.frames(11))
+    results = follow(tracker, heartbeat, frames := list(resting.frames(11)))
     errors = [error for result, _ in results if (error := result.signs["view_error_mm"])]
     assert tracker.views == 2 and not tracker._latest.map.views[1].is_draft
     assert errors[-1] < 0.9 * errors[0] and results[-1][0].trusted
+
+    last = frames[-1].volume
+    found = tracker._latest.map.views[1].reference.follow(Scan.of(last), frames[-1].moving_to_fixed)
+    assert tracker._latest.map.through(1, found, Scan.of(last).centre).verdict.trusted
+    tracker._latest.map.views[1].fit_errors_mm.extend([LIMIT_MM] * 60)
+    assert tracker._latest.map.through(1, found, Scan.of(last).centre).verdict.reason_code == "loose-fit"
 
 
 def test_smoothing_keeps_a_steady_pan_and_mends_a_doubtful_pose():
