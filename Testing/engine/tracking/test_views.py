@@ -130,9 +130,9 @@ def test_a_draft_is_replaced_by_a_surer_view_whose_loose_fits_count_for_later_on
 
     last = frames[-1].volume
     found = tracker._latest.map.views[1].reference.follow(Scan.of(last), frames[-1].moving_to_fixed)
-    assert tracker._latest.map.through(1, found, Scan.of(last).centre).verdict.trusted
+    assert tracker._latest.map.through(1, found, Scan.of(last).centre).verdict.expected_error_mm < 1.8
     tracker._latest.map.views[1].fit_errors_mm.extend([LIMIT_MM] * 60)
-    assert tracker._latest.map.through(1, found, Scan.of(last).centre).verdict.reason_code == "loose-fit"
+    assert tracker._latest.map.through(1, found, Scan.of(last).centre).verdict.expected_error_mm > 2.1
 
 
 def test_smoothing_keeps_a_steady_pan_and_mends_a_doubtful_pose():

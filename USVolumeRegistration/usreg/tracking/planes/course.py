@@ -14,6 +14,8 @@ SLOWING = 0.9
 """The share of its speed that the probe keeps for a tick."""
 TICK = 0.3
 """Of about 0.2 s, as the share by which the contraction changes on average. A fit's errors last about as long."""
+ALONE, FIRST_IMAGES = 0.68, 4
+"""One fit errs by this share of its covariance's size. The rest is for errors that last, over a longer run."""
 FADING = 0.8
 """The share of a lag that still counts a tick later."""
 SHORTEST_STEP, RECENT_IMAGES = 0.12, 12
@@ -36,7 +38,8 @@ class Course:
 
     @property
     def spread_mm(self) -> float:
-        return rms_travel(self._covariance[:6, :6], self._tissue)
+        share = float(np.interp(self._images, (1, FIRST_IMAGES), (ALONE, 1)))
+        return share * rms_travel(self._covariance[:6, :6], self._tissue)
 
     def extend(self, fitted: np.ndarray, noise: np.ndarray, share: float | None) -> None:
         """By the next image's fit, with its (6, 6) covariance. Without a heartbeat there is no `share`."""
