@@ -32,8 +32,6 @@ USUAL_ERROR = 0.25
 RECENT_FITS, LOOSE, PLANES_PULL = 60, 0.33, 1.5
 """Where ringing or a shadow makes the fits in a view loose, it also pulls those that look close. So what their
 mean error exceeds this share of the limit by counts for every image. A plane is pulled so many times as far."""
-WEAKLY_HELD = (0.17, 0.25), (0.35, 0.0)
-"""From a volume's `balance` to a share of the limit. Along a weak direction, a learned view and its fits err alike."""
 
 
 @dataclass(eq=False)
@@ -102,8 +100,6 @@ class ViewMap:
         travel_mm = float(np.linalg.norm(pose @ centre - self._centres[number]))
         usual_mm = fmean(view.fit_errors_mm or [0]) * (1 if over_reference else PLANES_PULL)
         error_mm = hypot(self.error_mm(number, over_reference), max(usual_mm - LOOSE * self.limit_mm, 0))
-        if over_reference and view.fit_errors_mm:
-            error_mm = hypot(error_mm, self.limit_mm * float(np.interp(found.fit.balance, *WEAKLY_HELD)))
         mapped = Mapped(error_mm, leverage, travel_mm, self.poses.most_sound)
         # It comes first: a wrong phase shifts the pose without turning it, so that error has no leverage.
         return Estimate(pose, replace(evidence, limit_mm=self.limit_mm, further=(mapped, *evidence.further)))
