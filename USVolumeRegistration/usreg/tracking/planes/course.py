@@ -14,8 +14,6 @@ SLOWING = 0.9
 """The share of its speed that the probe keeps for a tick."""
 TICK = 0.3
 """Of about 0.2 s, as the share by which the contraction changes on average. A fit's errors last about as long."""
-ALONE, FIRST_IMAGES = 0.68, 4
-"""One fit errs by this share of its covariance's size. The rest is for errors that last, over a longer run."""
 FADING = 0.8
 """The share of a lag that still counts a tick later."""
 SHORTEST_STEP, RECENT_IMAGES = 0.12, 12
@@ -33,19 +31,18 @@ class Course:
         self._step, self._lasting = np.zeros(6), np.zeros(6)
         """From one image to the next, and the mean twist from the course to the recent fits."""
         self._covariance = np.kron(np.diag([1, 0]), noise) + np.kron(np.diag([0, 9]), SWERVE)
-        self._share, self._ticks, self._images = share, 1.0, 1
+        self._share, self._ticks, self.images = share, 1.0, 1
         """The last image's share of the contraction, and the ticks from one image to the next."""
 
     @property
     def spread_mm(self) -> float:
-        share = float(np.interp(self._images, (1, FIRST_IMAGES), (ALONE, 1)))
-        return share * rms_travel(self._covariance[:6, :6], self._tissue)
+        return rms_travel(self._covariance[:6, :6], self._tissue)
 
     def extend(self, fitted: np.ndarray, noise: np.ndarray, share: float | None) -> None:
         """By the next image's fit, with its (6, 6) covariance. Without a heartbeat there is no `share`."""
-        self._images = min(self._images + 1, RECENT_IMAGES)
+        self.images = min(self.images + 1, RECENT_IMAGES)
         if share is not None and self._share is not None:
-            self._ticks += (abs(share - self._share) / TICK - self._ticks) / self._images
+            self._ticks += (abs(share - self._share) / TICK - self._ticks) / self.images
         self._share, ticks = share, max(self._ticks, SHORTEST_STEP)
 
         onward = np.kron([[1, 1], [0, SLOWING**ticks]], np.eye(6))

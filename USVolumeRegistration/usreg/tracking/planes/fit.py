@@ -17,7 +17,6 @@ from usreg.align.patches import FLAT, zero_where_nan
 from usreg.compute.backend import to_array, to_floats
 from usreg.compute.grids import interpolate
 from usreg.tracking.joint import from_twist, noise, rms_travel
-from usreg.tracking.planes.course import ALONE
 from usreg.tracking.planes.images import SIDE, Plane
 from usreg.tracking.reference import Frames
 
@@ -117,7 +116,7 @@ def fit(planes: Sequence[Plane], frames: Frames, start: PlanePose, most_steps: i
     score = float(patches.support @ (np.arctanh(patches.correlation.clip(-0.3, 0.97)) - 0.35)) / SIDE**2
     shape = inverse[:6, :6] / rms_travel(inverse[:6, :6], tissue) ** 2
     covariance = shape * (SHARED_NOISE * measures["scatter"] * spacing_mm) ** 2 + noise(tissue, BEAT_TO_BEAT_MM)
-    measures["spread_mm"] = ALONE * rms_travel(covariance, tissue)
+    measures["spread_mm"] = rms_travel(covariance, tissue)
     measures["lag_mm"] = JUMP * planes[0].fan.gap_mm(unturned(pose.probe, start.probe), start.probe)
     return Fitted(pose, frame, score, measures, covariance)
 
