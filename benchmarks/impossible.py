@@ -65,7 +65,7 @@ def make_impossible(kind: str, source: str, seed: int, size: int = 72) -> tuple[
         return pair.fixed, replace(pair.moving, voxels=np.flip(pair.moving.voxels, axis).copy())
 
     # Opposite sides of one plane through the tissue.
-    middle = pair.fixed.voxel_to_world @ [*np.mean(np.nonzero(pair.fixed.voxels), 1)[::-1], 1]
+    middle = pair.fixed.voxel_to_world @ [*np.argwhere(pair.fixed.voxels).mean(0)[::-1], 1]
 
     def half(volume: Volume, to_fixed: np.ndarray, side: int) -> Volume:
         *slopes, offset = (to_fixed @ volume.voxel_to_world)[axis]

@@ -83,6 +83,6 @@ def _reoriented(pair: Pair, rng: np.random.Generator) -> Pair:
     """The moving volume as exported with its axes in another order, which its header does not tell."""
     order = np.roll(np.arange(3), rng.integers(3))
     axes = np.eye(4)[:, [*(2 - order)[::-1], 3]]
-    moving = replace(pair.moving, voxels=pair.moving.voxels.transpose(order).copy())
+    moving = replace(pair.moving, voxels=pair.moving.voxels.transpose(order.tolist()).copy())
     to_old = moving.voxel_to_world @ axes @ np.linalg.inv(moving.voxel_to_world)
     return Pair(pair.fixed, moving, pair.moving_to_fixed @ to_old)

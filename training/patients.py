@@ -5,7 +5,7 @@ import random
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -17,7 +17,6 @@ from usreg.volume import Volume
 
 from .storage import load, save
 
-T = TypeVar("T")
 ESOPHAGUS = "esophagus.mrk.json"
 """Beside a CT, for the slice network."""
 _MOST_LABELS = 16
@@ -81,14 +80,14 @@ def as_recording(frame: Volume) -> Volume:
     return volume
 
 
-def split(patients: Sequence[T], share: float, seed: int) -> tuple[list[T], list[T]]:
+def split[T](patients: Sequence[T], share: float, seed: int) -> tuple[list[T], list[T]]:
     """Those to train on and those held out: at least one of each, unless `share` is 0 or there is one patient."""
     order = _shuffled(patients, seed)
     count = min(max(round(share * len(order)), share > 0), max(len(order) - 1, 0))
     return order[count:], order[:count]
 
 
-def folds(patients: Sequence[T], count: int, seed: int) -> list[tuple[list[T], list[T]]]:
+def folds[T](patients: Sequence[T], count: int, seed: int) -> list[tuple[list[T], list[T]]]:
     """`count` splits, in which each patient is held out once."""
     if not 2 <= count <= len(patients):
         raise InputError(f"--folds must be from 2 to the number of patients, {len(patients)}, got {count}")
@@ -100,7 +99,7 @@ def digest(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
 
-def read_or_skip(path: Path, read: Callable[[Path], T]) -> T | None:
+def read_or_skip[T](path: Path, read: Callable[[Path], T]) -> T | None:
     """None, and a line that says why, for a file of no use. A lack of memory is no fault of the file's."""
     try:
         return read(path)
@@ -125,7 +124,7 @@ def _skip(path: Path, cause: str) -> None:
     tqdm.write(f"Skipped {path}: {cause}", sys.stderr)
 
 
-def _shuffled(patients: Sequence[T], seed: int) -> list[T]:
+def _shuffled[T](patients: Sequence[T], seed: int) -> list[T]:
     return random.Random(seed).sample(patients, len(patients))
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from os import PathLike
-from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -24,7 +23,7 @@ from usreg.tracking.loops import combine, register_loops
 from usreg.volume import Volume
 from usreg.weights import identify
 
-Weights: TypeAlias = str | PathLike[str] | None
+type Weights = str | PathLike[str] | None
 ESTIMATORS: dict[str, Callable[[Weights, str, torch.device], Estimator | ThesisEstimator]] = {
     "default": lambda weights, filter, device: Estimator(load_descriptor(weights, device), filter, device),
     "local": lambda _weights, filter, device: Estimator(None, filter, device),

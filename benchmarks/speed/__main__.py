@@ -4,7 +4,7 @@ import argparse
 
 from benchmarks.speed import overheads, side_by_side
 from benchmarks.speed.features import FEATURES
-from benchmarks.speed.interfaces import interfaces
+from benchmarks.speed.interfaces import INTERFACES, interfaces
 from benchmarks.speed.link import link
 from usreg.options import DEVICES
 
@@ -29,6 +29,7 @@ PARTS = {
 parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
 parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
 parser.add_argument("--features", nargs="+", choices=FEATURES, default=list(FEATURES), help="of the part `interfaces`")
+parser.add_argument("--interfaces", nargs="+", choices=INTERFACES, default=list(INTERFACES), help="click is Slicer")
 parser.add_argument("--sizes", nargs="+", type=int, default=[64, 224, 313], help="voxels on the longest side")
 parser.add_argument("--peers", nargs="*", default=["simpleitk", "elastix"], help="of the part `register`")
 parser.add_argument("--device", choices=DEVICES, default="cpu")

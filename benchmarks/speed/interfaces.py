@@ -18,14 +18,17 @@ INTERFACES = {"python": "Python", "command": "Command line", "click": "Slicer"}
 
 
 def interfaces(args: Namespace) -> None:
+    names = [INTERFACES[interface] for interface in args.interfaces]
     for size in args.sizes:
         print(f"\n{size} voxels. Each cell is warm, cold and peak memory; * is not trusted.\n")
-        print(f"| Feature | {' | '.join(INTERFACES.values())} |\n|---|---|---|---|")
+        print(f"| Feature | {' | '.join(names)} |\n|---|{'---|' * len(names)}")
         with TemporaryDirectory() as scratch:
             folder = Path(scratch, str(size))
             write_inputs(folder, size)
             for name in args.features:
-                cells = (_cell(name, i, folder, args.device) if getattr(FEATURES[name], i) else "" for i in INTERFACES)
+                cells = (
+                    _cell(name, i, folder, args.device) if getattr(FEATURES[name], i) else "" for i in args.interfaces
+                )
                 print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 

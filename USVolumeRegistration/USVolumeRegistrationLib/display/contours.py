@@ -25,7 +25,7 @@ def ctSurface(ct: slicer.vtkMRMLVolumeNode, middle: np.ndarray, radiusMm: float,
     if count.min() < 2:
         return vtk.vtkPolyData()
     box = voxels[tuple(map(slice, low[::-1], (low + count * step)[::-1]))]
-    values = box.reshape(np.c_[count, step][::-1].ravel()).mean(1, dtype=np.float32).mean(2).mean(3)
+    values = box.reshape(np.c_[count, step][::-1].ravel().tolist()).mean(1, dtype=np.float32).mean(2).mean(3)
     origin = low + (step - 1) / 2
     if level is None:
         first, last = (

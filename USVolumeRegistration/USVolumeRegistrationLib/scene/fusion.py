@@ -1,6 +1,6 @@
 """Fuse: the first alignment of the fixed ultrasound and the CT."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import slicer
@@ -16,7 +16,7 @@ from USVolumeRegistrationLib.scene.request import Request
 from USVolumeRegistrationLib.scene.sequences import Playback, frameCount
 from USVolumeRegistrationLib.scene.volumes import checkUltrasound, checkVoxels, chosenFrames, framesInProbeFrame
 
-Node: TypeAlias = slicer.vtkMRMLTransformableNode
+type Node = slicer.vtkMRMLTransformableNode
 
 
 def checkFusion(request: Request) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -19,8 +18,6 @@ from usreg.compute.threads import side_by_side
 from usreg.scan.bilateral_grid import SIGMA_DOMAIN_MM
 from usreg.scan.working_grid import Layout, Scan
 from usreg.volume import Volume
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -40,11 +37,11 @@ class Preparer:
         one, other = clutter.without_clutter(grids)
         return *self._together(lambda: self._of_grid(one), lambda: self._of_grid(other)), Image.of(grids.flip(0), 1)
 
-    def run(self, function: Callable[..., T], *arguments: object) -> T:
+    def run[T](self, function: Callable[..., T], *arguments: object) -> T:
         """Only the quick attempt is replayed. The larger systems of equations go to a library that forbids capture."""
         return replayed(function, *arguments) if self.effort == QUICK else function(*arguments)
 
-    def _together(self, one: Callable[[], T], other: Callable[[], T]) -> tuple[T, T]:
+    def _together[T](self, one: Callable[[], T], other: Callable[[], T]) -> tuple[T, T]:
         return side_by_side(one, other, self.device)
 
     def _remembered(self, scan: Scan) -> Prepared:

@@ -4,11 +4,8 @@ import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import timedelta
-from typing import TypeVar
 
 from usreg.errors import InputError
-
-T = TypeVar("T")
 
 
 def _rank_and_count() -> tuple[int, int]:
@@ -21,7 +18,7 @@ def is_first() -> bool:
     return _rank_and_count()[0] == 0
 
 
-def share(items: list[T]) -> list[T]:
+def share[T](items: list[T]) -> list[T]:
     """The items that are this rank's to do."""
     rank, count = _rank_and_count()
     return items[rank::count]
@@ -66,7 +63,7 @@ def on_first(context: AbstractContextManager) -> Iterator[None]:
         yield
 
 
-def gather(items: list[T]) -> list[T]:
+def gather[T](items: list[T]) -> list[T]:
     """The items of all ranks, on every rank. Call it inside `joined`."""
     count = _rank_and_count()[1]
     if count == 1:

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from contextvars import ContextVar
 from functools import cache, lru_cache, wraps
-from typing import ParamSpec, TypeVar
 
 import numpy as np
 import torch
@@ -20,8 +19,6 @@ from usreg.compute.threads import half_the_cores
 from usreg.errors import InputError
 from usreg.options import DEVICES
 
-P = ParamSpec("P")
-T = TypeVar("T")
 CPU = torch.device("cpu")
 
 DEVICE_FAULTS = re.compile(
@@ -33,7 +30,7 @@ CONSTANTS_USED: ContextVar[list[object] | None] = ContextVar("CONSTANTS_USED", d
 """A CUDA graph holds only the addresses of constants, so it collects them here and keeps them past the cache."""
 
 
-def constant(make: Callable[P, T]) -> Callable[P, T]:
+def constant[**P, T](make: Callable[P, T]) -> Callable[P, T]:
     """Cache a function of shapes that makes tensors. They are ordinary ones, so that training can use them too."""
     cached: Callable[..., T] = lru_cache(maxsize=512)(plain_torch()(torch.inference_mode(False)(make)))
 
@@ -103,7 +100,7 @@ def _reuse_freed_memory() -> None:
     np.empty(31 << 20, np.uint8)
 
 
-def run_on(device: str, job: Callable[[torch.device], T], long_operations: bool = False) -> tuple[T, str]:
+def run_on[T](device: str, job: Callable[[torch.device], T], long_operations: bool = False) -> tuple[T, str]:
     """Run `job` on the GPU if that is wanted and works, else on the CPU. Also returns where, and why.
 
     A job of `long_operations`, as on whole volumes, keeps all of the caller's threads.

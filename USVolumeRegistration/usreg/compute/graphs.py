@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,12 +12,11 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only
 
 from usreg.compute.backend import CONSTANTS_USED
 
-T = TypeVar("T")
 _ONE_AT_A_TIME = Lock()
 """A graph has one set of inputs and outputs, and CUDA allows a process one capture at a time."""
 
 
-def replayed(function: Callable[..., T], *arguments: object) -> T:
+def replayed[T](function: Callable[..., T], *arguments: object) -> T:
     """`function(*arguments)`. On CUDA, a second call with like arguments captures a graph, and later ones replay it.
 
     The function must not write to its arguments or wait for the device. Tensors may be nested in tuples. Everything
@@ -72,7 +71,7 @@ def _can_capture(tensor: Tensor) -> bool:
     return tensor.is_cuda
 
 
-def _capture(work: Callable[[], T]) -> tuple[Callable[[], None], T]:
+def _capture[T](work: Callable[[], T]) -> tuple[Callable[[], None], T]:
     """The replay of `work`, and the tensors that it fills. A failed capture still gives the caller its stream back."""
     graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())

@@ -9,12 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
 import torch
 
-T = TypeVar("T")
-Item = TypeVar("Item")
 _ALLOWED = ContextVar("_ALLOWED", default=1)
 """How many threads the caller has given torch."""
 
@@ -30,7 +27,7 @@ def half_the_cores() -> Iterator[None]:
         _ALLOWED.reset(token)
 
 
-def side_by_side(one: Callable[[], T], other: Callable[[], T], device: torch.device) -> tuple[T, T]:
+def side_by_side[T](one: Callable[[], T], other: Callable[[], T], device: torch.device) -> tuple[T, T]:
     """Both results. On a CPU each job has half of the threads, and they wait for each other only once, at the end."""
     if _ALLOWED.get() == 1 or device.type != "cpu":
         return one(), other()
@@ -40,7 +37,7 @@ def side_by_side(one: Callable[[], T], other: Callable[[], T], device: torch.dev
         return first.result(), second
 
 
-def shared_out(job: Callable[[Item], T], items: Sequence[Item], device: torch.device) -> list[T]:
+def shared_out[Item, T](job: Callable[[Item], T], items: Sequence[Item], device: torch.device) -> list[T]:
     """`[job(item) for item in items]`. Each side takes every second item, since neighbours cost about the same."""
     if len(items) < 2:
         return list(map(job, items))
@@ -48,7 +45,7 @@ def shared_out(job: Callable[[Item], T], items: Sequence[Item], device: torch.de
     return [sides[number % 2][number // 2] for number in range(len(items))]
 
 
-def _as_the_caller(job: Callable[[], T], threads: int) -> T:
+def _as_the_caller[T](job: Callable[[], T], threads: int) -> T:
     torch.set_num_threads(threads)
     with torch.inference_mode():
         return job()

@@ -2,7 +2,7 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple, TypeAlias, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,7 @@ from usreg.errors import InputError
 from usreg.scan.inputs import VolumeSource, as_volume
 from usreg.volume import Volume
 
-EsophagusSource: TypeAlias = "ArrayLike | VolumeSource"
+type EsophagusSource = ArrayLike | VolumeSource
 """Points, a file of points or segments, or an image that marks it."""
 
 STEP_MM = 2.0

@@ -40,7 +40,7 @@ class Landmarks:
         (fixed, labels), (moving, other_labels) = read_labelled_points(Path(one)), read_labelled_points(Path(other))
         if len(fixed) != len(moving) or not len(fixed):
             raise InputError(f"{one} has {len(fixed)} landmarks and {other} has {len(moving)}; mark each in both")
-        if not np.isfinite([fixed, moving]).all():
+        if not np.isfinite(np.stack([fixed, moving])).all():
             raise InputError(f"{one} or {other} has a landmark whose position is not a number")
         if labels == other_labels or not (set(labels) & set(other_labels)) - {""}:
             return cls(fixed, moving)

@@ -1,12 +1,9 @@
 """Handing work from one thread to another without a queue."""
 
 from threading import Condition
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
 
 
-class Newest(Generic[T]):
+class Newest[T]:
     """Holds one item. A new item replaces one that was not taken, so whoever takes them never falls behind."""
 
     def __init__(self) -> None:

@@ -4,7 +4,7 @@ import sys
 from collections import abc
 from dataclasses import replace
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, cast, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, cast, runtime_checkable
 
 import numpy as np
 
@@ -27,10 +27,10 @@ class HasMotion(Protocol):
     def moving_to_fixed(self) -> np.ndarray: ...
 
 
-VolumeSource: TypeAlias = "str | PathLike[str] | sitk.Image | Volume"
+type VolumeSource = str | PathLike[str] | sitk.Image | Volume
 """Or an image of ITK, nibabel, MONAI or TorchIO."""
-SequenceSource: TypeAlias = "VolumeSource | Sequence | abc.Sequence[VolumeSource]"
-MatrixSource: TypeAlias = "np.ndarray | str | PathLike[str] | sitk.Transform | HasMotion"
+type SequenceSource = VolumeSource | Sequence | abc.Sequence[VolumeSource]
+type MatrixSource = np.ndarray | str | PathLike[str] | sitk.Transform | HasMotion
 
 MIN_SIDE = 8
 SIZE_MM = (2.0, 2000.0)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -15,7 +15,6 @@ from torch import Tensor, nn
 
 from usreg.errors import InputError
 
-Network = TypeVar("Network", bound=nn.Module)
 FORMAT_VERSION = 1
 FOLDER = Path(__file__).parent
 """Of the shipped weights."""
@@ -53,7 +52,7 @@ def read(path: Path, network: str, *preprocessings: str) -> tuple[dict[str, Tens
     return tensors, header
 
 
-def restore(path: Path, build: Callable[[], Network], tensors: dict[str, Tensor]) -> Network:
+def restore[Network: nn.Module](path: Path, build: Callable[[], Network], tensors: dict[str, Tensor]) -> Network:
     """Fill the network that `build` makes from a file's header. Nothing is allocated for a header that lies."""
     try:
         with torch.device("meta"):
@@ -64,7 +63,9 @@ def restore(path: Path, build: Callable[[], Network], tensors: dict[str, Tensor]
     return network
 
 
-def load(path: str | PathLike[str], reader: Callable[[Path, torch.device], Network], device: torch.device) -> Network:
+def load[Network: nn.Module](
+    path: str | PathLike[str], reader: Callable[[Path, torch.device], Network], device: torch.device
+) -> Network:
     """The network that `reader` puts on `device`, ready to run. It is kept until its file changes."""
     file = Path(path)
     return _ready(file.absolute(), file.stat().st_mtime_ns if file.is_file() else 0, reader, device)
@@ -82,7 +83,7 @@ def _digest(path: Path, _modified: int) -> str:
 
 
 @lru_cache(maxsize=4)
-def _ready(
+def _ready[Network: nn.Module](
     path: Path, _modified: int, reader: Callable[[Path, torch.device], Network], device: torch.device
 ) -> Network:
     return reader(path, device).eval().requires_grad_(False)
