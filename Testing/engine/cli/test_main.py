@@ -67,8 +67,9 @@ def test_a_tiny_file_that_claims_a_huge_volume_is_refused_under_a_memory_cap(tmp
     )
     save(dicom(speckle(), Rows=9000, Columns=9000, NumberOfFrames=9000), tmp_path / "a.dcm")
     code = """
-import resource, sys
-resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
+import resource, sys, torch
+mapped = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()  # gigabytes in a CUDA build
+resource.setrlimit(resource.RLIMIT_AS, (mapped + 2**30,) * 2)
 from usreg.cli import main
 print(*{main(["register", name, name]) for name in sys.argv[1:]})
 """
