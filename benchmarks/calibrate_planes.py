@@ -11,17 +11,19 @@ from sklearn.linear_model import LogisticRegression
 from tqdm import tqdm
 
 import usreg
-from benchmarks.tours import VIEWS_DEG, tour
+from benchmarks.tours import VIEWS_DEG, tour, visit
 from benchmarks.tracking import error_mm
 from usreg.align.estimation import Estimator
 from usreg.compute.backend import CPU
 from usreg.scan.working_grid import Scan
 from usreg.simulation.poses import direction, motion
-from usreg.simulation.procedure import Frame, Procedure, Stage
+from usreg.simulation.procedure import Frame, Stage
+from usreg.tracking.frames import one_loop
+from usreg.tracking.joint import mean_gap_mm
 from usreg.tracking.planes.fit import PlanePose, best_angles, fit, turned
 from usreg.tracking.planes.follower import FOLLOWING_STEPS, SEARCHING_STEPS, SPACING
 from usreg.tracking.planes.images import Fan, Plane
-from usreg.tracking.reference import Reference, one_loop
+from usreg.tracking.reference import Reference
 from usreg.trust.planes import ERROR, LEAST_OVERLAP, ODDS, PlaneFit
 
 SEEDS, VISITS = range(20, 70), range(20, 100)
@@ -64,7 +66,7 @@ def fits(view: Reference, frames: Sequence[Frame], strangers: Sequence[Frame]) -
                 starts += [(turned(angle), SEARCHING_STEPS) for angle in best_angles(planes[0], view.frames, truth, 2)]
             for move, steps in starts:
                 found = fit(planes, view.frames, PlanePose(truth @ move, (0.0, np.pi / 2)[: len(planes)]), steps)
-                error = fan.gap_mm(found.pose.probe, truth)
+                error = mean_gap_mm(found.pose.probe, truth, fan.tissue)
                 yield PlaneFit(**found.measures), error if shown is frame else STRANGER_MM
 
 
@@ -80,14 +82,6 @@ def odds_model() -> dict[str, float]:
     terms = [[one.terms[name] for name in ODDS][1:] for one, _ in rows]
     model = LogisticRegression(C=30, max_iter=2000).fit(terms, [error < RIGHT_MM for _, error in rows])
     return dict(zip(ODDS, np.r_[model.intercept_, model.coef_[0]].round(2).tolist(), strict=True))
-
-
-def visit(seed: int) -> Procedure:
-    """Ten seconds in 3D, to reach and learn one of a tour's far views. Then four planes, and biplane."""
-    rng, view = np.random.default_rng([seed, 14]), VIEWS_DEG[1 + seed % 4]
-    angles = [(angle, angle + 90)[: 1 + (n == 4)] for n, angle in enumerate(rng.uniform(0, 180, 5).tolist())]
-    stages = Stage(0, view), *(Stage(10 + 3 * n, view, planes) for n, planes in enumerate(angles))
-    return replace(tour(seed, 1, 96, 5, strength=rng.uniform(0.4, 0.7)), stages=stages)
 
 
 def tracked(reference: list[usreg.Volume], frames: Iterable[Frame]) -> Iterator[Tracked]:

@@ -88,9 +88,14 @@ def choose_patches(image: Image, side: int, count: int) -> Patches:
 
     fields, points = _gathered(fields, places[best]), points[best].transpose(1, 2).contiguous()
     value, slope = fields[:, 0], fields[:, 1:] / (2 * image.step)
-    valid = zero_where_nan(grey.new_ones(()), fields.sum(1))
-    basis = torch.stack([valid, value - value.nanmean(-1, keepdim=True), *twist_rows(points, slope, 1)], 2)
-    return Patches(points, basis.nan_to_num_(0).mul_(valid[:, :, None]))
+    return Patches(points, basis_of(value, twist_rows(points, slope, 1), fields.sum(1)))
+
+
+def basis_of(grey: Tensor, derivatives: list[Tensor], marks: Tensor) -> Tensor:
+    """`Patches.basis` from fields of (B, P, n). `marks` is NaN wherever one of them is."""
+    valid = zero_where_nan(grey.new_ones(()), marks)
+    basis = torch.stack([valid, grey - grey.nanmean(-1, keepdim=True), *derivatives], 2)
+    return basis.nan_to_num_(0).mul_(valid[:, :, None])
 
 
 def with_slopes(grey: Tensor) -> Tensor:

@@ -93,8 +93,7 @@ class Fine(NamedTuple):
     def of(cls, grids: Tensor, patches: int) -> "Fine":
         """From the (B, 2, D, H, W) of `Scan.grid`."""
         image = Image.of(grids, 1)
-        inside = grids[:, 1, 1::CELL, 1::CELL, 1::CELL] > 0.25  # the rim, which was eroded, counts towards overlap
-        return cls(Image(image.grey.flip(0), 1), choose_patches(image, PATCH_SIDE, patches), inside.float())
+        return cls(Image(image.grey.flip(0), 1), choose_patches(image, PATCH_SIDE, patches), cells_of(grids))
 
     def take(self, items: Tensor) -> "Fine":
         others = Image(self.others.grey[len(self.inside) - 1 - items.flip(0)], 1)
@@ -104,6 +103,11 @@ class Fine(NamedTuple):
         others = Image(torch.cat([other.others.grey, self.others.grey]), 1)
         patches = Patches(*map(torch.cat, zip(self.patches, other.patches, strict=True)))
         return Fine(others, patches, torch.cat([self.inside, other.inside]))
+
+
+def cells_of(grids: Tensor) -> Tensor:
+    """`Fine.inside`. The rim, which was eroded, counts towards overlap."""
+    return (grids[:, 1, 1::CELL, 1::CELL, 1::CELL] > 0.25).float()
 
 
 def cells_inside(inside: Tensor) -> Tensor:
@@ -195,9 +199,11 @@ def settle(fine: Fine, pose: Tensor, steps: int, scale: float = 1.0) -> tuple[Te
     return pose, signs
 
 
-def settle_near(fine: Fine, pose: Tensor, steps: int) -> tuple[Tensor, dict[str, Tensor]]:
+def settle_near(
+    fine: Fine, pose: Tensor, steps: int, as_scanned: Image | None = None
+) -> tuple[Tensor, dict[str, Tensor]]:
     """`finish` on the usual grid, in `steps` steps."""
-    return finish(fine, pose, QUICK._replace(fine_steps=steps))
+    return finish(fine, pose, QUICK._replace(fine_steps=steps), as_scanned)
 
 
 def _midway(forward: Tensor, backward: Tensor) -> Tensor:

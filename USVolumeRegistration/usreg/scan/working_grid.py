@@ -91,7 +91,7 @@ class Scan:
     def grid(self, layout: Layout, device: torch.device) -> Tensor:
         """(2, D, H, W): grey level times coverage, and coverage, which is the share of a voxel inside the sector."""
         grid = _on_grid(self, layout, device)
-        return grid if self.mask is None else _restricted(grid, self.to_world(layout), self.mask)
+        return grid if self.mask is None else restricted(grid, self.to_world(layout), self.mask)
 
 
 def plan(volumes: Sequence[Volume], surveys: Sequence[Survey], sector_voxels: int = SECTOR_VOXELS) -> Layout:
@@ -149,14 +149,14 @@ def _on_grid(scan: Scan, layout: Layout, device: torch.device) -> Tensor:
     return grid
 
 
-def _restricted(grid: Tensor, to_world: np.ndarray, mask: Volume) -> Tensor:
-    """A resampled volume without what lies outside the user's mask."""
+def restricted(grid: Tensor, to_world: np.ndarray, mask: Volume) -> Tensor:
+    """Resampled volumes, as (..., 2, D, H, W), without what lies outside a mask."""
     to_mask = np.linalg.inv(mask.voxel_to_world) @ to_world
     to_mask[:3, 3] -= (np.array(mask.voxels.shape[::-1]) - 1) / 2
-    points = rigid.apply(to_floats(to_mask, grid.device), lattice(grid.shape[1:], 1, grid.device).view(1, -1, 3))
+    points = rigid.apply(to_floats(to_mask, grid.device), lattice(grid.shape[-3:], 1, grid.device).view(1, -1, 3))
     wanted = to_tensor(mask.voxels != 0, grid.device).float()
-    grid = grid * sample(wanted[None, None], points, mode="nearest").view(grid.shape[1:])
-    if not (grid[1] > COVERED).any():
+    grid = grid * sample(wanted[None, None], points, mode="nearest").view(grid.shape[-3:])
+    if not (grid.select(-4, 1) > COVERED).any():
         raise InputError(f"{mask.name}: the mask covers none of the ultrasound sector")
     return grid
 

@@ -117,6 +117,11 @@ def rms_travel(covariance: np.ndarray, points: np.ndarray) -> float:
     return float(np.sqrt(max((covariance * _metric(points)).sum(), 0)))
 
 
+def mean_gap_mm(one: np.ndarray, other: np.ndarray, points: np.ndarray) -> float:
+    """Between where two motions put (4, n) points."""
+    return float(np.linalg.norm((one - other) @ points, axis=0).mean())
+
+
 def from_twist(twist: np.ndarray) -> np.ndarray:
     """A small rotation vector in radians and a shift -> an exactly rigid motion."""
     motion = np.eye(4)

@@ -8,7 +8,8 @@ import numpy as np
 from usreg.align.estimation import Estimate, Estimator
 from usreg.compute.motions import made_rigid
 from usreg.scan.working_grid import Scan
-from usreg.tracking.reference import Reference, one_loop
+from usreg.tracking.frames import one_loop
+from usreg.tracking.reference import Reference
 from usreg.tracking.steadiness import SAME_HEART
 from usreg.trust.volumes import Loop
 

@@ -20,7 +20,9 @@ from usreg.compute.grids import interpolate, lattice
 from usreg.compute.settings import plain_torch
 from usreg.scan.sector import fill_sector
 from usreg.scan.working_grid import Scan
-from usreg.tracking.reference import PLANE_VOXELS, one_loop
+from usreg.tracking.frames import one_loop
+from usreg.tracking.reference import PLANE_VOXELS
+from usreg.tracking.steady_part import steady_part
 from usreg.volume import Volume
 
 FRAMES = 12
@@ -41,6 +43,8 @@ class MeanBeat(NamedTuple):
     shares: np.ndarray
     likest: np.ndarray
     """For each, the frame at the nearest phase."""
+    steady: Volume
+    """A mask of the part that live images are fitted to."""
 
 
 @plain_torch()
@@ -52,9 +56,11 @@ def mean_beat(scans: Sequence[Scan], times: np.ndarray, shares: np.ndarray, cont
     shape, voxel_to_world = _grid(scans[len(scans) // 2])
     recorded = _filled([_resampled(scan, shape, voxel_to_world) for scan in scans], seen)
     grey = to_floats(_weights(seen, times, wanted)) @ recorded
+    trends = to_floats(_trend_weights(seen, times)) @ recorded
+    steady = steady_part(grey.view(-1, *shape), trends.view(-1, *shape), voxel_to_world)
     voxels = to_array(grey.clamp_(1, 255).nan_to_num_(0).round_().byte()).reshape(FRAMES, *shape)
     frames = [Scan.of(Volume(frame, voxel_to_world, scans[0].volume.name)) for frame in voxels]
-    return MeanBeat(one_loop(frames), even, _squared_gaps(wanted, seen).argmin(1))
+    return MeanBeat(one_loop(frames), even, _squared_gaps(wanted, seen).argmin(1), steady)
 
 
 def _filled(frames: Sequence[Tensor], seen: np.ndarray) -> Tensor:
@@ -77,6 +83,12 @@ def _weights(seen: np.ndarray, times: np.ndarray, wanted: np.ndarray) -> np.ndar
     moments = times[:, None] / np.ptp(times)
     slow = SLOW * np.exp(-0.5 * _squared_gaps(moments, moments) / TIME_REACH**2)
     return (alike(wanted) + slow.mean(0)) @ np.linalg.inv(alike(seen) + slow + NOISE * np.eye(len(seen)))
+
+
+def _trend_weights(seen: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """(3, seen): the RMS of the linear, square and cubic change with time in what the phase does not explain."""
+    curves = np.linalg.qr(np.vander((times - times.mean()) / np.ptp(times), 4, increasing=True))[0].T[1:]
+    return curves @ (np.eye(len(seen)) - _weights(seen, times, seen)) / len(seen) ** 0.5
 
 
 def _phases(shares: np.ndarray, contracting: np.ndarray) -> np.ndarray:

@@ -19,8 +19,9 @@ from usreg.result import Registration
 from usreg.scan.blend import blend
 from usreg.scan.inputs import SequenceSource, as_frames, as_ultrasound
 from usreg.scan.working_grid import Scan
+from usreg.tracking.frames import one_loop
 from usreg.tracking.placing import Placer
-from usreg.tracking.reference import Reference, one_loop
+from usreg.tracking.reference import Reference
 from usreg.volume import Volume
 from usreg.weights import identify
 

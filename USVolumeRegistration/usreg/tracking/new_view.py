@@ -15,10 +15,11 @@ from usreg.compute.backend import to_array
 from usreg.compute.motions import made_rigid
 from usreg.scan.inputs import spread_evenly
 from usreg.scan.working_grid import Scan, plan
+from usreg.tracking.frames import on_one_grid
 from usreg.tracking.learning import Kept, same_view, valleys
 from usreg.tracking.mean_beat import mean_beat
 from usreg.tracking.phases import SECTOR_VOXELS, contraction
-from usreg.tracking.reference import Reference, on_one_grid, phase_error_mm
+from usreg.tracking.reference import Reference, phase_error_mm
 from usreg.tracking.steadiness import ONE_BEAT
 from usreg.tracking.views import View
 from usreg.trust.volumes import Mapped
@@ -85,7 +86,9 @@ class NewView:
             return None
         usable = [usable[n] for n in spread_evenly(len(usable), MOST_USED)]
         beat = mean_beat([scans[n] for n in usable], numbers[usable], shares[usable], np.gradient(shares)[usable] > 0)
-        reference = Reference(beat.scans, self._clock.estimator, self._clock.steadiness, shares=beat.shares)
+        reference = Reference(
+            beat.scans, self._clock.estimator, self._clock.steadiness, shares=beat.shares, steady=beat.steady
+        )
         return View(reference, phases[usable][beat.likest].tolist(), is_draft=is_draft)
 
     def _contraction(self, scans: list[Scan]) -> np.ndarray:

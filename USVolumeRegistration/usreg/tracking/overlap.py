@@ -8,15 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from usreg.align.patches import Comparison, Image, Patches, compare, tiles, with_slopes, zero_where_nan
+from usreg.align.patches import Comparison, Image, Patches, basis_of, compare, tiles, with_slopes
 from usreg.align.pipeline import PATCH_SIDE
 from usreg.align.refinement import FEWEST_POINTS, evidence, similarity, weights
 from usreg.compute import rigid
 from usreg.compute.backend import to_array, to_floats
 from usreg.compute.grids import lattice
 from usreg.scan.inputs import spread_evenly
+from usreg.tracking.frames import Frames
 from usreg.tracking.joint import Link, carried, from_twist
-from usreg.tracking.reference import Frames
 from usreg.tracking.sound import misdrawn
 
 FRAMES, STEPS, STRIDE = 5, 4, 1.2
@@ -79,18 +79,14 @@ def _shared_patches(fixed: Frames, image: Image, pose: Tensor) -> tuple[Tensor, 
 def _basis(fixed: Frames, image: Image, pose: Tensor, points: Tensor, shared: Tensor, bend: Tensor) -> Tensor:
     """As `Patches.basis`, with a row for every unknown, of the fixed frame that is most like each of `image`."""
     grey = tiles(fixed.grey[None, :, 1:-1:2, 1:-1:2, 1:-1:2], PATCH_SIDE)[0, shared].transpose(0, 1)
-    plain, scores = Patches(points[None], _masked(grey, [])), []
+    plain, scores = Patches(points[None], basis_of(grey, [], grey)), []
     for frame in image.grey:
         scores.append(evidence(compare(plain, Image(frame[None], 1), pose.expand(len(grey), 4, 4))))
     best = torch.stack(scores).argmax(1)
     slopes = tiles(with_slopes(fixed.grey[best])[:, 1:], PATCH_SIDE)[:, shared].transpose(1, 2) / 2
     neighbours = [grey[(best + side) % len(grey)] - grey[best] for side in (-1, 1)]
-    return _masked(grey[best], [*rigid.twist_rows(points[None], slopes, 1), (slopes * bend).sum(1), *neighbours])
-
-
-def _masked(grey: Tensor, rows: list[Tensor]) -> Tensor:
-    valid = zero_where_nan(grey.new_ones(()), sum(rows, grey))
-    return torch.stack([valid, grey - grey.nanmean(-1, keepdim=True), *rows], 2).nan_to_num_(0).mul_(valid[:, :, None])
+    rows = [*rigid.twist_rows(points[None], slopes, 1), (slopes * bend).sum(1), *neighbours]
+    return basis_of(grey[best], rows, sum(rows[-3:], grey[best]))
 
 
 def _without_phases(fit: Comparison) -> tuple[np.ndarray, np.ndarray]:

@@ -12,25 +12,24 @@ from torch import Tensor
 from usreg.align import pipeline
 from usreg.align.estimation import Estimate, Estimator
 from usreg.align.patches import Image
-from usreg.align.pipeline import PATCH_SIDE, QUICK, Fine
+from usreg.align.pipeline import PATCH_SIDE, QUICK, Fine, cells_of
 from usreg.align.refinement import refine, support
 from usreg.align.signs import Reading, pack, unpack
 from usreg.compute import rigid
 from usreg.compute.backend import to_array, to_floats, to_tensor
 from usreg.compute.graphs import replayed
-from usreg.compute.grids import lattice, sample
-from usreg.errors import InputError
 from usreg.scan import working_grid
-from usreg.scan.inputs import check_one_grid, spread_evenly
-from usreg.scan.working_grid import Layout, Scan
+from usreg.scan.inputs import spread_evenly
+from usreg.scan.working_grid import Scan
+from usreg.tracking.frames import Frames, frame_at, on_one_grid
 from usreg.tracking.phase_table import PhaseTable
 from usreg.tracking.steadiness import SAME_HEART, Steadiness, study
 from usreg.tracking.stronger import contraction_shares, with_stronger_beats
 from usreg.trust.evidence import Evidence
 from usreg.trust.rules import LEAST_ODDS
 from usreg.trust.volumes import Heartbeat, VolumeFit
+from usreg.volume import Volume
 
-MOST_FRAMES = 128
 BLENDED_UP_TO = 24
 """A beat of no more frames than this gets a blend between each two, since live frames fall between them."""
 PLANE_FRAMES, PLANE_VOXELS = 14, 170_000
@@ -53,40 +52,6 @@ class Glance(NamedTuple):
     """At the matching phase."""
 
 
-class Frames(NamedTuple):
-    """A heartbeat as the channels of one image."""
-
-    numbers: list[int]
-    grey: Tensor
-    """(frames, D, H, W), NaN outside the sector and in a border."""
-    to_index: np.ndarray
-    """4x4: from RAS mm to (i, j, k)."""
-    to_world: np.ndarray
-    """4x4: from the points of the grid, as an `Image` takes them."""
-
-
-def one_loop(scans: Sequence[Scan]) -> list[Scan]:
-    """The frames of one recorded heartbeat, all with the widest one's sector."""
-    if len(scans) > MOST_FRAMES:
-        name = scans[0].volume.name
-        raise InputError(f"{name}: {len(scans)} frames; give one heartbeat, at most {MOST_FRAMES} frames")
-    check_one_grid([scan.volume for scan in scans])
-    widest = max(scans, key=lambda scan: scan.sector.cubic_mm)
-    return [replace(scan, sector=widest.sector) for scan in scans]
-
-
-def on_one_grid(scans: Sequence[Scan], layout: Layout, device: torch.device) -> Tensor:
-    """(scans, 2, D, H, W): each one's `Scan.grid`, resampled to where that of the middle scan lies."""
-    to_world, grids = scans[len(scans) // 2].to_world(layout), []
-    for scan in scans:
-        grid, to_own = scan.grid(layout, device), np.linalg.solve(scan.to_world(layout), to_world)
-        if not np.allclose(to_own, np.eye(4), atol=0.01):
-            points = rigid.apply(to_floats(to_own, device), lattice(layout.shape, 1, device).view(1, -1, 3))
-            grid = sample(grid[None], points).view_as(grid)
-        grids.append(grid)
-    return torch.stack(grids)
-
-
 def phase_error_mm(found: Estimate) -> float:
     return sum(beat.phase_error_mm for beat in found.evidence.further if isinstance(beat, Heartbeat))
 
@@ -99,17 +64,11 @@ def with_phase_error_at_most(found: Estimate, bound_mm: float) -> Estimate:
     return Estimate(found.moving_to_fixed, replace(found.evidence, further=tuple(further)))
 
 
-def frame_at(numbers: Sequence[float], position: float) -> float:
-    """The number that a position among some frames stands for. A half lies midway to the next, or to the first."""
-    before, after = numbers[int(position)], numbers[int(position + 0.5) % len(numbers)]
-    return before + 0.5 if before % 1 == 0 and (after == before + 1 or after == 0 < before) else before
-
-
 class Reference:
     """`scans` are those of `one_loop`, or live frames that were each moved to their pose.
 
     Without a `steadiness`, or each frame's share of the contraction, they are measured. `whole_cubic_mm` is the size of
-    the sector that the scans were cut from.
+    the sector that the scans were cut from. Poses are refined only within the mask `steady`.
     """
 
     def __init__(
@@ -119,8 +78,9 @@ class Reference:
         steadiness: Steadiness | None = None,
         whole_cubic_mm: float = 0,
         shares: np.ndarray | None = None,
+        steady: Volume | None = None,
     ) -> None:
-        self.scans, self.estimator, middle = scans, estimator, scans[len(scans) // 2]
+        self.scans, self.estimator, self.steady, middle = scans, estimator, steady, scans[len(scans) // 2]
         self.cubic_mm, self.whole_cubic_mm = middle.sector.cubic_mm, whole_cubic_mm or middle.sector.cubic_mm
         self.is_part = whole_cubic_mm > 0
         self.layout = working_grid.plan([middle.volume], [middle.sector])
@@ -131,11 +91,14 @@ class Reference:
         self.shares = contraction_shares(grids) if shares is None else shares
         grids, self._numbers = with_stronger_beats(grids, self.shares)
         """From here on, the grids are not numbered as the scans are."""
-        self.table = PhaseTable.of(grids) if len(grids) > 1 else None
+        self.table = PhaseTable.of(self._steady(grids, self.to_world)) if len(grids) > 1 else None
         self.phases_a_frame = 2 if 3 < len(scans) <= BLENDED_UP_TO else 1
         if self.phases_a_frame == 2:
             grids = torch.stack([grids, (grids + grids.roll(-1, 0)) / 2], 1).flatten(0, 1)
-        self.phases = Fine.of(grids, QUICK.fine_patches)
+        self.phases, self._hidden = Fine.of(self._steady(grids, self.to_world), QUICK.fine_patches), None
+        if steady is not None:  # overlap and clutter are judged on the whole sector
+            self._hidden = 0 * self.phases.others.grey[:1]
+            self.phases = self.phases._replace(others=Image.of(grids.flip(0), 1), inside=cells_of(grids))
         if steadiness is None and len(scans) > 1:
             steadiness = study(len(scans), middle, self._register_frames)
         self.steadiness = steadiness
@@ -172,7 +135,8 @@ class Reference:
 
     def _at_each_frame(self, live: Fine, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Refine `pose` against each frame. Gives the (frames, 4, 4) poses, and the (frames, patches) misfits there."""
-        frames = Image(self.phases.others.grey[self.phases_a_frame - 1 :: self.phases_a_frame], 1)  # the last first
+        grey = self.phases.others.grey[self.phases_a_frame - 1 :: self.phases_a_frame]  # the last first
+        frames = Image(grey if self._hidden is None else grey + self._hidden, 1)
         start = to_floats(np.linalg.inv(pose), self.estimator.device).expand(len(self._numbers), 4, 4)
         poses, fits = refine(live.patches, frames, start, 5)
         misfits = (1.04 - fits.correlation.clamp(min=0).square()).log()
@@ -192,9 +156,10 @@ class Reference:
         layout = working_grid.plan([middle.volume], [middle.sector], PLANE_VOXELS)
         grids = on_one_grid(scans, layout, self.estimator.device)
         grids, numbers = with_stronger_beats(grids, None if self.shares is None else self.shares[chosen])
-        grey, to_index = Image.of(grids, 1).grey[:, 0], np.linalg.inv(middle.to_world(layout))
+        to_world = middle.to_world(layout)
+        grey, to_index = Image.of(self._steady(grids, to_world), 1).grey[:, 0], np.linalg.inv(to_world)
         to_index[:3, 3] += (np.array(grey.shape[:0:-1]) - 1) / 2
-        return Frames([chosen[n] for n in numbers], grey, to_index, middle.to_world(layout))
+        return Frames([chosen[n] for n in numbers], grey, to_index, to_world)
 
     def share_at(self, frame: float) -> float:
         """Of the contraction, or 0 if the beat shows none."""
@@ -208,6 +173,9 @@ class Reference:
         on_grids = to_floats(np.linalg.inv(pose @ scan.to_world(self.layout)) @ self.to_world, self.estimator.device)
         scores = to_array(self.table.scores(self._prepare(scan).others, on_grids))
         return scores[np.unique(self._numbers, return_index=True)[1]]
+
+    def _steady(self, grids: Tensor, to_world: np.ndarray) -> Tensor:
+        return grids if self.steady is None else working_grid.restricted(grids, to_world, self.steady)
 
     def _prepare(self, scan: Scan) -> Fine:
         return Fine.of(scan.grid(self.layout, self.estimator.device)[None], QUICK.fine_patches)
@@ -231,7 +199,7 @@ class Reference:
 
     def _settle(self, scan: Scan, live: Fine, pose: np.ndarray) -> tuple[Estimate, np.ndarray]:
         """Also gives the pose between the two grids."""
-        device, readings, held = self.estimator.device, [], (self.phases, self.table, self.phases_a_frame)
+        device, readings, held = self.estimator.device, [], (self.phases, self.table, self.phases_a_frame, self._hidden)
         for _ in range(MOST_ROUNDS):  # the phase and the pose each sharpen the other, so they are found in turn
             reading = unpack(pack(*replayed(_step, *held, live, to_floats(pose, device))))
             readings.append(reading)
@@ -273,7 +241,7 @@ def _travel(pose: np.ndarray, other: np.ndarray) -> float:
 
 
 def _step(
-    phases: Fine, table: PhaseTable | None, phases_a_frame: int, live: Fine, pose: Tensor
+    phases: Fine, table: PhaseTable | None, phases_a_frame: int, hidden: Tensor | None, live: Fine, pose: Tensor
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """Find the phase at `pose`, and refine the pose at that phase. It holds nothing, so one graph serves all views."""
     if table is None:
@@ -281,5 +249,8 @@ def _step(
     else:
         frame, towards = table.nearest(live.others, pose)
         phase = frame if phases_a_frame == 1 else (2 * frame + towards) % len(phases.inside)
-    pose, signs = pipeline.settle_near(phases.take(phase).join(live), pose, 2)
+    whole = fine = phases.take(phase).join(live)
+    if hidden is not None:
+        fine = whole._replace(others=Image(torch.cat([live.others.grey, whole.others.grey[1:] + hidden]), 1))
+    pose, signs = pipeline.settle_near(fine, pose, 2, whole.others)
     return pose, signs | {"frame": phase[0] / phases_a_frame}

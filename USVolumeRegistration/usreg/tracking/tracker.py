@@ -21,7 +21,8 @@ from usreg.result import Registration
 from usreg.scan.inputs import SequenceSource, VolumeSource, as_frames, as_mask, as_ultrasound, as_volume
 from usreg.scan.working_grid import Scan
 from usreg.tracking.follower import Follower
-from usreg.tracking.reference import Reference, one_loop
+from usreg.tracking.frames import one_loop
+from usreg.tracking.reference import Reference
 from usreg.trust.evidence import Evidence, Unusable
 from usreg.volume import Volume
 from usreg.weights import identify

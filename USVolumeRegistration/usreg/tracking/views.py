@@ -1,20 +1,19 @@
 """A map of views: heartbeats or volumes, each with a pose against the reference. Tracking and mosaics share it."""
 
-from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import hypot
-from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
 from usreg.align.estimation import Estimate
+from usreg.tracking.frames import frame_at
 from usreg.tracking.joint import JointPoses, Link, noise, rms_travel
 from usreg.tracking.outlines import Outline, Outlines
 from usreg.tracking.overlap import measure
-from usreg.tracking.reference import Reference, frame_at
+from usreg.tracking.reference import Reference
 from usreg.trust.volumes import BEND, Mapped
 
 LEAST_SHARED = 0.2
@@ -29,9 +28,6 @@ ZOOMED = 0.8
 """A sector is zoomed against a view if it has less than this share of its volume."""
 USUAL_ERROR = 0.25
 """Of a frame that lies wholly inside a view, as a share of the limit."""
-RECENT_FITS, LOOSE, PLANES_PULL = 60, 0.33, 1.5
-"""Where ringing or a shadow makes the fits in a view loose, it also pulls those that look close. So what their
-mean error exceeds this share of the limit by counts for every image. A plane is pulled so many times as far."""
 
 
 @dataclass(eq=False)
@@ -45,8 +41,6 @@ class View:
     """It was learned from few frames, which were found at the edge of another view."""
     failing: float = 0.0
     """The share of recent frames that it should have held, and that only another view did."""
-    fit_errors_mm: deque[float] = field(default_factory=lambda: deque(maxlen=RECENT_FITS))
-    """Expected of the volumes that were last found in it, if it was learned. Its zoomed parts share them."""
 
     @cached_property
     def outline(self) -> Outline:
@@ -98,9 +92,7 @@ class ViewMap:
         pose = self.poses.to_reference[number] @ found.moving_to_fixed
         leverage = float(self._leverage[number]) if over_reference else 1.0
         travel_mm = float(np.linalg.norm(pose @ centre - self._centres[number]))
-        usual_mm = fmean(view.fit_errors_mm or [0]) * (1 if over_reference else PLANES_PULL)
-        error_mm = hypot(self.error_mm(number, over_reference), max(usual_mm - LOOSE * self.limit_mm, 0))
-        mapped = Mapped(error_mm, leverage, travel_mm, self.poses.most_sound)
+        mapped = Mapped(self.error_mm(number, over_reference), leverage, travel_mm, self.poses.most_sound)
         # It comes first: a wrong phase shifts the pose without turning it, so that error has no leverage.
         return Estimate(pose, replace(evidence, limit_mm=self.limit_mm, further=(mapped, *evidence.further)))
 
@@ -143,7 +135,7 @@ class ViewMap:
 
     def add_part(self, number: int, part: Reference) -> None:
         """Of a view, in its coordinates. It shares that view's pose and uncertainty."""
-        self.views.append(replace(self.views[number], reference=part))
+        self.views.append(replace(self.views[number], reference=part, is_draft=False))
         self._solved(self.poses.adding({number: Link(np.eye(4), np.zeros((6, 6)))}))
 
     def drop(self, number: int) -> None:

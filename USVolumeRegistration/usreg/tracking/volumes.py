@@ -92,7 +92,6 @@ class VolumeFollower:
         if (is_new or is_stale or is_redone) and found.is_near:
             view = self._new_view.offer(self._seen, scan, found, is_draft=is_new or is_stale)
             if view is not None and self._add(view, number) and (is_stale or is_redone):
-                self.map.views[-1].fit_errors_mm.extend(list(due.fit_errors_mm)[-FAILING_FRAMES:])
                 self._drop(due)
         return scan, found, outline
 
@@ -106,8 +105,6 @@ class VolumeFollower:
         """
         first, *others = self.map.ranked(shares)
         view, tried = self.map.views[first], {first: self._found_in(first, scan, guess, mirror)}
-        if first and not view.reference.is_part and tried[first].is_near:
-            view.fit_errors_mm.append(min(tried[first].fit.widen(0), self.map.limit_mm))
         for second in others[:1]:
             is_checked = view.is_draft and shares[second] > CHECKS_A_DRAFT
             if is_checked or (shares[second] > LEAST_SHARED and not tried[first].verdict.trusted):

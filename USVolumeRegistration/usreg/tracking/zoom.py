@@ -23,7 +23,9 @@ def zoomed(wide: Reference, outline: Outline, to_wide: np.ndarray) -> Reference:
     scans = [_within(scan.volume, sector) for scan in wide.scans]
     assert wide.steadiness is not None
     sway = wide.steadiness.sway * largest_sway(scans[0]) / largest_sway(wide.scans[0])
-    return Reference(scans, wide.estimator, wide.steadiness._replace(sway=sway), wide.whole_cubic_mm, wide.shares)
+    return Reference(
+        scans, wide.estimator, wide.steadiness._replace(sway=sway), wide.whole_cubic_mm, wide.shares, wide.steady
+    )
 
 
 def _within(volume: Volume, sector: Volume) -> Scan:

@@ -28,6 +28,8 @@ class PlaneFit(Fit):
     """How uncertain the pose is, from this fit and those before it on the probe's course."""
     lag_mm: float
     """How far this fit lies from the course. Either may be the wrong one."""
+    images: float
+    """How many the course has had, of those that still count."""
 
     @property
     def terms(self) -> dict[str, float]:

@@ -6,7 +6,7 @@ probe smoothly. Images carry no time, so the heartbeat is the clock.
 
 import numpy as np
 
-from usreg.tracking.joint import from_twist, rms_travel, to_twist
+from usreg.tracking.joint import from_twist, mean_gap_mm, rms_travel, to_twist
 
 SWERVE = np.diag([np.radians(0.08) ** 2] * 3 + [0.15**2] * 3)
 """The variance by which the probe's step changes in one tick, as in breathing."""
@@ -58,5 +58,4 @@ class Course:
         change, self._covariance = gain @ surprise, covariance - gain @ covariance[:6]
         self.pose, self._step = expected @ from_twist(change[:6]), SLOWING**ticks * self._step + change[6:]
         doubted = expected if beyond else self.pose  # a course that was moved onto the fit is no check of it
-        gap_mm = float(np.linalg.norm((doubted - fitted) @ self._tissue, axis=0).mean())
-        self.lag_mm = max(gap_mm, FADING**ticks * self.lag_mm)
+        self.lag_mm = max(mean_gap_mm(doubted, fitted, self._tissue), FADING**ticks * self.lag_mm)

@@ -16,9 +16,9 @@ from torch.nn.functional import pad
 from usreg.align.patches import FLAT, zero_where_nan
 from usreg.compute.backend import to_array, to_floats
 from usreg.compute.grids import interpolate
-from usreg.tracking.joint import from_twist, noise, rms_travel
+from usreg.tracking.frames import Frames
+from usreg.tracking.joint import from_twist, mean_gap_mm, noise, rms_travel
 from usreg.tracking.planes.images import SIDE, Plane
-from usreg.tracking.reference import Frames
 
 FEWEST_POINTS = 16
 """A patch with no more points than this in both sectors has no say."""
@@ -117,7 +117,8 @@ def fit(planes: Sequence[Plane], frames: Frames, start: PlanePose, most_steps: i
     shape = inverse[:6, :6] / rms_travel(inverse[:6, :6], tissue) ** 2
     covariance = shape * (SHARED_NOISE * measures["scatter"] * spacing_mm) ** 2 + noise(tissue, BEAT_TO_BEAT_MM)
     measures["spread_mm"] = rms_travel(covariance, tissue)
-    measures["lag_mm"] = JUMP * planes[0].fan.gap_mm(unturned(pose.probe, start.probe), start.probe)
+    measures["images"] = 1
+    measures["lag_mm"] = JUMP * mean_gap_mm(unturned(pose.probe, start.probe), start.probe, tissue)
     return Fitted(pose, frame, score, measures, covariance)
 
 

@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from usreg.align.estimation import Estimate
+from usreg.tracking.joint import mean_gap_mm
 from usreg.tracking.planes.course import Course
 from usreg.tracking.planes.fit import Fitted, PlanePose, best_angles, fit, turned
 from usreg.tracking.planes.images import Fan, Plane
-from usreg.tracking.views import View, ViewMap
+from usreg.tracking.views import ViewMap
 from usreg.trust.evidence import Evidence
 from usreg.trust.planes import PlaneFit
 from usreg.trust.volumes import Heartbeat, Rivals
@@ -24,8 +25,6 @@ SPACING = 0.8
 """Of an image's grid, in working voxels of the reference."""
 CANDIDATES = 3
 FOLLOWING_STEPS, SEARCHING_STEPS = 5, 7
-ALONE, FIRST_IMAGES = 0.68, 4
-"""In the reference, one fit errs by this share of its covariance's size. The rest is for errors that last."""
 RIVAL = 2.0
 """A pose is another one if it lies so many times the limit away."""
 
@@ -36,7 +35,6 @@ class _Found(NamedTuple):
     pose: PlanePose
     """Against the reference."""
     fitted: Fitted
-    view: View
     share: float | None
     """Of the contraction."""
 
@@ -93,8 +91,7 @@ class PlaneFollower:
         if course is None:
             return found.estimate
         course.extend(*seen)
-        spread_mm = course.spread_mm * _eased(found.view, course.images)
-        estimate = found.estimate.with_fit(spread_mm=spread_mm, lag_mm=course.lag_mm)
+        estimate = found.estimate.with_fit(spread_mm=course.spread_mm, lag_mm=course.lag_mm, images=course.images)
         return replace(estimate, moving_to_fixed=course.pose @ fan.to_probe)
 
     def _search(self, plane: Plane, probe: np.ndarray) -> _Found:
@@ -121,7 +118,7 @@ class PlaneFollower:
         rivals = [
             other.fitted.score
             for other in others
-            if plane.fan.gap_mm(other.pose.probe, best.pose.probe) > RIVAL * self._map.limit_mm
+            if mean_gap_mm(other.pose.probe, best.pose.probe, tissue) > RIVAL * self._map.limit_mm
         ]
         lead = 1 - max([0, *rivals]) / max(best.fitted.score, 1)
         return best._replace(estimate=best.estimate.adding(Rivals(lead)))
@@ -146,16 +143,10 @@ class PlaneFollower:
         view = self._map.views[number]
         frames, steadiness = view.reference.frames, view.reference.steadiness
         fitted = fit(planes, frames, start._replace(probe=self._map.to_view(number, start.probe)), steps)
-        fitted.measures["spread_mm"] *= _eased(view, 1)
         evidence = Evidence(PlaneFit(**fitted.measures), self._map.limit_mm).at(frame=frames.numbers[fitted.frame])
         evidence = evidence.adding(Heartbeat(0, steadiness.drift_mm if steadiness else 0))
         centre = planes[0].fan.tissue.mean(1)
         found = self._map.through(number, Estimate(fitted.pose.probe, evidence), centre, over_reference=False)
         pose = fitted.pose._replace(probe=found.moving_to_fixed)
         share = None if view.reference.shares is None else view.reference.share_at(frames.numbers[fitted.frame])
-        return _Found(replace(found, moving_to_fixed=pose.probe @ planes[0].fan.to_probe), pose, fitted, view, share)
-
-
-def _eased(view: View, images: int) -> float:
-    """The share of a young course's spread that counts. In a learned view, a first fit can be far off, and all does."""
-    return 1.0 if view.fit_errors_mm else float(np.interp(images, (1, FIRST_IMAGES), (ALONE, 1)))
+        return _Found(replace(found, moving_to_fixed=pose.probe @ planes[0].fan.to_probe), pose, fitted, share)

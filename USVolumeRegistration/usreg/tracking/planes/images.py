@@ -44,10 +44,6 @@ class Fan:
     tissue: np.ndarray
     """(4, n) in the probe's frame, spread over the sector."""
 
-    def gap_mm(self, one: np.ndarray, other: np.ndarray) -> float:
-        """The mean distance between where two poses of the probe put the sector."""
-        return float(np.linalg.norm((one - other) @ self.tissue, axis=0).mean())
-
     @classmethod
     def of(cls, image: Volume, spacing_mm: float, device: torch.device) -> "Fan":
         echo = as_echo(image)
