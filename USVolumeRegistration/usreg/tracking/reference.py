@@ -41,6 +41,9 @@ PARTIAL_VIEW = 0.4
 """A volume that shows less than this share of the reference may fit another phase as well, at another pose."""
 OFF_PHASE = 0.25
 """So much deformation, in working voxels, may mean that another phase fits better."""
+LIKELY_FRAMES = 5
+"""A learned view shows less of the heart, and a wrong phase and pose can bear each other out from image to image.
+So each of the likeliest frames gets its own pose before they are compared."""
 CLEARLY_WORSE = 2.0
 """Another phase is a rival unless its patches fit worse than the best one's by this many standard errors."""
 
@@ -68,7 +71,7 @@ class Reference:
     """`scans` are those of `one_loop`, or live frames that were each moved to their pose.
 
     Without a `steadiness`, or each frame's share of the contraction, they are measured. `whole_cubic_mm` is the size of
-    the sector that the scans were cut from. Poses are refined only within the mask `steady`.
+    the sector that the scans were cut from. Volumes are refined only within the mask `steady`.
     """
 
     def __init__(
@@ -91,11 +94,11 @@ class Reference:
         self.shares = contraction_shares(grids) if shares is None else shares
         grids, self._numbers = with_stronger_beats(grids, self.shares)
         """From here on, the grids are not numbered as the scans are."""
-        self.table = PhaseTable.of(self._steady(grids, self.to_world)) if len(grids) > 1 else None
+        self.table = PhaseTable.of(self._steady(grids)) if len(grids) > 1 else None
         self.phases_a_frame = 2 if 3 < len(scans) <= BLENDED_UP_TO else 1
         if self.phases_a_frame == 2:
             grids = torch.stack([grids, (grids + grids.roll(-1, 0)) / 2], 1).flatten(0, 1)
-        self.phases, self._hidden = Fine.of(self._steady(grids, self.to_world), QUICK.fine_patches), None
+        self.phases, self._hidden = Fine.of(self._steady(grids), QUICK.fine_patches), None
         if steady is not None:  # overlap and clutter are judged on the whole sector
             self._hidden = 0 * self.phases.others.grey[:1]
             self.phases = self.phases._replace(others=Image.of(grids.flip(0), 1), inside=cells_of(grids))
@@ -137,10 +140,8 @@ class Reference:
         """Refine `pose` against each frame. Gives the (frames, 4, 4) poses, and the (frames, patches) misfits there."""
         grey = self.phases.others.grey[self.phases_a_frame - 1 :: self.phases_a_frame]  # the last first
         frames = Image(grey if self._hidden is None else grey + self._hidden, 1)
-        start = to_floats(np.linalg.inv(pose), self.estimator.device).expand(len(self._numbers), 4, 4)
-        poses, fits = refine(live.patches, frames, start, 5)
-        misfits = (1.04 - fits.correlation.clamp(min=0).square()).log()
-        found = to_array(torch.cat([rigid.invert(poses).flatten(1), misfits, support(fits)], 1)).astype(float)
+        poses, misfits, points = _at_each(live, frames, to_floats(pose, self.estimator.device), 5)
+        found = to_array(torch.cat([poses.flatten(1), misfits, points], 1)).astype(float)
         poses_found, misfits_found, shares = np.split(found, [16, 16 + misfits.shape[1]], 1)
         return poses_found.reshape(-1, 4, 4), misfits_found[:, np.median(shares, 0) > PATCH_SIDE**2]
 
@@ -157,7 +158,7 @@ class Reference:
         grids = on_one_grid(scans, layout, self.estimator.device)
         grids, numbers = with_stronger_beats(grids, None if self.shares is None else self.shares[chosen])
         to_world = middle.to_world(layout)
-        grey, to_index = Image.of(self._steady(grids, to_world), 1).grey[:, 0], np.linalg.inv(to_world)
+        grey, to_index = Image.of(grids, 1).grey[:, 0], np.linalg.inv(to_world)
         to_index[:3, 3] += (np.array(grey.shape[:0:-1]) - 1) / 2
         return Frames([chosen[n] for n in numbers], grey, to_index, to_world)
 
@@ -174,8 +175,8 @@ class Reference:
         scores = to_array(self.table.scores(self._prepare(scan).others, on_grids))
         return scores[np.unique(self._numbers, return_index=True)[1]]
 
-    def _steady(self, grids: Tensor, to_world: np.ndarray) -> Tensor:
-        return grids if self.steady is None else working_grid.restricted(grids, to_world, self.steady)
+    def _steady(self, grids: Tensor) -> Tensor:
+        return grids if self.steady is None else working_grid.restricted(grids, self.to_world, self.steady)
 
     def _prepare(self, scan: Scan) -> Fine:
         return Fine.of(scan.grid(self.layout, self.estimator.device)[None], QUICK.fine_patches)
@@ -240,6 +241,12 @@ def _travel(pose: np.ndarray, other: np.ndarray) -> float:
     return float(rigid.embed(to_floats(pose - other), pipeline.RADIUS).norm())
 
 
+def _at_each(live: Fine, frames: Image, pose: Tensor, steps: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Refine `pose` against each frame. Gives the poses, and each patch's misfit and support there."""
+    poses, fits = refine(live.patches, frames, rigid.invert(pose).expand(len(frames.grey), 4, 4), steps)
+    return rigid.invert(poses), (1.04 - fits.correlation.clamp(min=0).square()).log(), support(fits)
+
+
 def _step(
     phases: Fine, table: PhaseTable | None, phases_a_frame: int, hidden: Tensor | None, live: Fine, pose: Tensor
 ) -> tuple[Tensor, dict[str, Tensor]]:
@@ -247,6 +254,11 @@ def _step(
     if table is None:
         phase = torch.zeros(1, dtype=torch.long, device=pose.device)
     else:
+        if hidden is not None:
+            likely = table.scores(live.others, pose).topk(LIKELY_FRAMES).indices
+            frames = Image(phases.others.grey[len(phases.inside) - 1 - likely * phases_a_frame] + hidden, 1)
+            poses, misfits, _ = _at_each(live, frames, pose, 2)
+            pose = poses[misfits.sum(1).argmin(0, keepdim=True)][0]
         frame, towards = table.nearest(live.others, pose)
         phase = frame if phases_a_frame == 1 else (2 * frame + towards) % len(phases.inside)
     whole = fine = phases.take(phase).join(live)

@@ -1,7 +1,7 @@
 """The part of a learned view that shows the heart, and will show it again.
 
 Ringing draws its arcs even in a shadow, and they move with the probe. A catheter and its shadow move by themselves.
-Both are sharp, so they would draw a live image to where they were when the view was learned.
+Both are sharp, so they would draw a live volume to where they were when the view was learned.
 """
 
 import numpy as np
@@ -29,7 +29,7 @@ def steady_part(beat: Tensor, trends: Tensor, voxel_to_world: np.ndarray) -> Vol
 
     thick = ~_grown(inside & (grey < TISSUE * rms_grey))  # arcs are thin, and so are valves, but those beat
     lit = fill_sector(_grown(inside & (thick | (swing > BEATING * rms_grey))))
-    change = torch.stack(changes).square().sum(0).sqrt() / (grey + rms_grey / 2)
+    change = torch.stack(changes).square().sum(0).sqrt() / (grey + rms_grey / 2 + 2 * swing)  # beats differ too
     restless = inside & (change > (RESTLESS * change[inside & lit].median()).clamp(min=LEAST_CHANGE))
     to_voxel = np.diag([2.0, 2, 2, 1])
     to_voxel[:3, 3] = 0.5
