@@ -18,7 +18,7 @@ from usreg.trust.volumes import BEND, Mapped
 
 LEAST_SHARED = 0.2
 """Views that share less are not registered to each other."""
-MOST_LINKS = 5
+MOST_LINKS = 6
 FARTHEST_LINK = 1.0
 SHARED_ERROR = 0.15
 """Shares of the limit. All links of one view share its artefacts, so their number does not lessen this error."""
@@ -96,12 +96,12 @@ class ViewMap:
         # It comes first: a wrong phase shifts the pose without turning it, so that error has no leverage.
         return Estimate(pose, replace(evidence, limit_mm=self.limit_mm, further=(mapped, *evidence.further)))
 
-    def place(self, view: View, near: int, to_near: np.ndarray) -> Placement | None:
-        """Link a new view, which was found in the view `near`, to each that it overlaps. None if it does not fit."""
+    def place(self, view: View, near: int, to_near: np.ndarray, most: int = MOST_LINKS) -> Placement | None:
+        """Link a new view to the one in which it was found, and to `most` that it overlaps. None if it does not fit."""
         guess, points = self.poses.to_reference[near] @ to_near, view.outline.points
         shares = self._outlines.hold(guess @ points).mean(1) / np.minimum(self._cubic_mm / view.reference.cubic_mm, 1)
         shares[[other.reference.is_part for other in self.views]] = 0  # it would only repeat its whole view's link
-        others = [n for n in (-shares).argsort(kind="stable")[:MOST_LINKS].tolist() if shares[n] >= LEAST_SHARED]
+        others = [n for n in (-shares).argsort(kind="stable")[:most].tolist() if shares[n] >= LEAST_SHARED]
         numbers = list(dict.fromkeys([near, *others]))
         measured = (self._link(view, number, self.to_view(number, guess)) for number in numbers)
         links = {number: link for number, link in zip(numbers, measured, strict=True) if link is not None}

@@ -1,5 +1,6 @@
 """Following live volumes through a map of views, and growing the map."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from usreg.tracking.outlines import Outline
 from usreg.tracking.path import Path
 from usreg.tracking.reference import Reference
 from usreg.tracking.steadiness import largest_sway
+from usreg.tracking.stepping_stones import SteppingStones
 from usreg.tracking.views import LEAST_SHARED, View, ViewMap
 from usreg.tracking.zoom import zoomed
 from usreg.trust.rules import MOST_ERROR
@@ -47,7 +49,7 @@ class VolumeFollower:
         self.learning = False
         self._device, self._masked = reference.estimator.device, reference.scans[0].mask is not None
         self._first_beat = FirstBeat(reference) if len(reference.scans) == 1 else None
-        self._new_view = NewView(reference)
+        self._new_view, self._stones = NewView(reference), SteppingStones(self.map)
         self._by_use = list(self.map.views)
         """The one that was used last comes last."""
         self._seen, self._searched, self._path = 0, 0, Path(self.map)
@@ -85,6 +87,7 @@ class VolumeFollower:
             self._mirror = (geometry, found.mirror) if found.mirror else self._mirror
         if self._first_beat is not None:
             return scan, self._against_one_volume(self._first_beat, scan, found), outline
+        self._stones.offer(scan, found, setup.outline)
         due = self.map.views[self.map.ranked(shares)[0]]
         is_whole = due is not self.map.views[0] and not due.reference.is_part
         is_stale, is_redone = is_whole and due.failing > STALE, is_whole and due.is_draft and not is_new
@@ -155,10 +158,11 @@ class VolumeFollower:
 
     def _add(self, view: View, near: int) -> bool:
         """A learned view is in the reference's coordinates."""
-        placement = self.map.place(view, near, self.map.to_view(near, np.eye(4)))
-        if placement is None or self.map.would_err_mm(placement) > MOST_ERROR * self.map.limit_mm:
-            return False
-        self.map.add(placement)
+        with nullcontext() if view.is_draft else self._stones.laid(view):
+            placement = self.map.place(view, near, self.map.to_view(near, np.eye(4)))
+            if placement is None or self.map.would_err_mm(placement) > MOST_ERROR * self.map.limit_mm:
+                return False
+            self.map.add(placement)
         self._make_room()
         return True
 

@@ -10,7 +10,7 @@ from usreg.trust.evidence import Fit
 
 ODDS = {"one": -19.24, "detail": 10.66, "log scatter": -8.39}
 """The log odds that the pose is the right one."""
-ERROR = {"factor": 2.42, "power": 1.18}
+ERROR = {"factor": 2.5, "youth": 0.38}
 """From `spread_mm` to an error that, with the view's, 99 tracked images in 100 stay within."""
 LEAST_OVERLAP = 0.3
 
@@ -43,5 +43,6 @@ class PlaneFit(Fit):
     def widen(self, error_mm: float) -> float:
         return self.error_by(**ERROR)
 
-    def error_by(self, factor: float, power: float) -> float:
-        return hypot(factor * self.spread_mm**power, self.lag_mm, self.last_step * self.spacing_mm)
+    def error_by(self, factor: float, youth: float) -> float:
+        """A course's spread allows for errors that last from image to image, which a young one has not yet met."""
+        return hypot(factor * self.spread_mm * (1 - youth / self.images), self.lag_mm, self.last_step * self.spacing_mm)
