@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from usreg.simulation.poses import motion
+from usreg.tracking import joint
 from usreg.tracking.joint import SOUND, JointPoses, Link, carried, from_twist, noise, rms_travel
 
 POINTS = np.vstack([np.random.default_rng(0).normal((0, 0, 70), 25, (200, 3)).T, np.ones(200)])
@@ -59,7 +60,15 @@ def test_a_closed_loop_gives_the_speed_of_sound_and_an_open_chain_allows_for_it(
     assert 2 < rms_mm(chain, 4) < chain.error_mm(4, RING[4] @ POINTS)
 
 
-def test_what_a_later_overlap_shows_of_the_speed_of_sound_mends_the_earlier_views():
+def test_no_number_of_overlaps_makes_the_speed_of_sound_surer_than_their_common_bias():
+    rng, poses = np.random.default_rng(0), JointPoses.of_the_reference()
+    for _ in range(20):
+        poses = poses.adding({0: link(rng, 0, 1, 0.5, sound=0)._replace(sound=0.01, sound_variance=1e-4)})
+    assert 0.8 * joint.BIAS < poses.covariance[0, 0] ** 0.5 < joint.BIAS and poses.sound < 0.0085
+
+
+def test_what_a_later_overlap_shows_of_the_speed_of_sound_mends_the_earlier_views(monkeypatch):
+    monkeypatch.setattr(joint, "BIAS", 0)
     rng = np.random.default_rng(0)
     one = JointPoses.of_the_reference().adding({0: link(rng, 0, 1, 0.01, sound=0.02)})
     two = one.adding({1: link(rng, 1, 2, 0.01, sound=0.02)._replace(sound=0.02, sound_variance=1e-6)})

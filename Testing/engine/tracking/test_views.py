@@ -7,11 +7,12 @@ import pytest
 
 import usreg
 from benchmarks.tracking import error_mm
+from usreg.scan.resample import resample
 from usreg.scan.working_grid import Scan
 from usreg.simulation import Scanner
 from usreg.simulation.poses import motion
 from usreg.simulation.procedure import Stage
-from usreg.tracking import volumes
+from usreg.tracking import stepping_stones, volumes
 from usreg.tracking.mean_beat import mean_beat
 from usreg.tracking.new_view import smoothed
 from usreg.tracking.phases import contraction
@@ -120,19 +121,13 @@ def test_the_contraction_is_read_past_a_shadow_that_changes_more():
     assert abs(np.corrcoef(contraction(grids), shares)[0, 1]) < 0.5
 
 
-def test_a_draft_is_replaced_by_a_surer_view_whose_loose_fits_count_for_later_ones(procedure, heartbeat):
+def test_a_draft_is_replaced_by_a_view_that_is_more_certain(procedure, heartbeat):
     resting = replace(procedure, rate_hz=5, drift=0.3, jerks=(), no_contact=(), stages=(Stage(0, (0, -35, 0)),))
     tracker = usreg.Tracker(heartbeat)
-    results = follow(tracker, heartbeat, frames := list(resting.frames(11)))
+    results = follow(tracker, heartbeat, resting.frames(11))
     errors = [error for result, _ in results if (error := result.signs["view_error_mm"])]
     assert tracker.views == 2 and not tracker._latest.map.views[1].is_draft
     assert errors[-1] < 0.9 * errors[0] and results[-1][0].trusted
-
-    last = frames[-1].volume
-    found = tracker._latest.map.views[1].reference.follow(Scan.of(last), frames[-1].moving_to_fixed)
-    assert tracker._latest.map.through(1, found, Scan.of(last).centre).verdict.expected_error_mm < 1.8
-    tracker._latest.map.views[1].fit_errors_mm.extend([LIMIT_MM] * 60)
-    assert tracker._latest.map.through(1, found, Scan.of(last).centre).verdict.expected_error_mm > 2.1
 
 
 def test_smoothing_keeps_a_steady_pan_and_mends_a_doubtful_pose():
@@ -142,3 +137,31 @@ def test_smoothing_keeps_a_steady_pan_and_mends_a_doubtful_pose():
     swung[4, 1, 3] += 3
     np.testing.assert_allclose(smoothed(poses, numbers, errors), poses, atol=1e-9)
     assert abs(smoothed(swung, numbers, errors) - poses).max() < 0.3
+
+
+def test_a_learned_view_leaves_out_arcs_in_a_shadow_and_a_catheter_but_not_a_valve():
+    times, rng = np.arange(24), np.random.default_rng(0)
+    shares = 0.5 - 0.5 * np.cos(times * 2 * np.pi / 4.4)
+    frames = np.full((24, 32, 32, 64), 5.0)
+    frames[..., :28], frames[..., 40::8] = 100, 70
+    for frame, share, time in zip(frames, shares, times, strict=True):
+        frame[:, :, 28 + round(4 * share) :][:, :8, :2] = 200
+        frame[4:10, 16 + time // 3 : 20 + time // 3, 4:10] = 250
+    scans = [
+        Scan.of(usreg.Volume((frame * rng.gamma(50, 1 / 55, frame.shape)).clip(1, 255), np.eye(4))) for frame in frames
+    ]
+    beat = mean_beat(scans, times, shares, np.gradient(shares) > 0)
+    kept = resample(beat.steady, scans[0].volume).voxels > 0
+    assert kept[20:28, 4:28, 4:26].all() and kept[8:24, 2:6, 30:33].all()
+    assert not kept[..., 42:].any() and not kept[6:8, 18:20, 6:8].any()
+
+
+def test_volumes_from_the_way_to_a_view_make_its_pose_surer(procedure, heartbeat, monkeypatch):
+    resting = replace(procedure, rate_hz=5, drift=0.3, jerks=(), no_contact=(), stages=(Stage(0, (0, -48, 0)),))
+    frames, errors = list(resting.frames(11)), []
+    for count in (stepping_stones.MOST_USED, 0):
+        monkeypatch.setattr(stepping_stones, "MOST_USED", count)
+        last = follow(tracker := usreg.Tracker(heartbeat), heartbeat, frames)[-1][0]
+        assert last.trusted and tracker.views == 2 and error_mm(heartbeat[0], frames[-1], last.moving_to_fixed) < 1.5
+        errors.append(last.signs["view_error_mm"])
+    assert errors[0] < 0.95 * errors[1]

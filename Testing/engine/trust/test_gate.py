@@ -40,7 +40,7 @@ FIT = VolumeFit(
 )  # fmt: skip
 PLANE_FIT = PlaneFit(
     overlap=0.8, similarity=0.88, similarity_before=0.8, spacing_mm=2.5, weakest_plane=0.88,
-    detail=0.84, scatter=0.1, last_step=0.05, spread_mm=0.7, lag_mm=0.2,
+    detail=0.84, scatter=0.1, last_step=0.05, spread_mm=0.7, lag_mm=0.2, images=12,
 )  # fmt: skip
 CT_FIT = CTFit(0.9, 0.7, 0.1, VOLUME_BARS, score=0.6, near_rival=0.3, far_rival=0.2, scatter=0.05)
 RIGID = Deformation(scale=1.0, stretch=0.02, deformation_mm=1.0, deformation_gain=0.02, bending_gain=0.02)

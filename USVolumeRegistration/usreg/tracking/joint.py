@@ -6,7 +6,7 @@ whatever order they came. Dropping a view deletes its rows, and what its overlap
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,10 @@ from usreg.compute.motions import nearest_rotation
 
 SOUND = 0.02
 """Sound may be faster or slower than a scanner assumes by this share."""
+BIAS = 0.01
+"""Artefacts that stay with the probe mislead all links alike about that share, by up to this much."""
+_FIRST = 2
+"""The unknowns are the speed of sound, that bias, and then the twists."""
 
 
 class Link(NamedTuple):
@@ -45,11 +49,12 @@ class JointPoses:
     sound: float
     """The share by which sound is faster than the scanner assumes."""
     covariance: np.ndarray
-    """(6 views + 1, 6 views + 1), with the speed of sound first."""
+    """Of all unknowns."""
+    bias: float = 0.0
 
     @classmethod
     def of_the_reference(cls) -> "JointPoses":
-        return cls(np.eye(4)[None], 0.0, np.diag([SOUND**2] + [0] * 6))
+        return cls(np.eye(4)[None], 0.0, np.diag([SOUND**2, BIAS**2] + [0] * 6))
 
     @property
     def most_sound(self) -> float:
@@ -71,27 +76,31 @@ class JointPoses:
             covariance[:] -= gain @ (rows @ covariance)
 
         for view, link in links.items():
-            observe(np.eye(1, size + 6), np.array([link.sound - self.sound]), np.array([[link.sound_variance]]))
+            seen = np.array([link.sound - self.sound - self.bias])
+            observe((np.arange(size + 6) < _FIRST)[None] * 1.0, seen, np.array([[link.sound_variance]]))
             if view != first:
                 rows, noise = self._through(view, link)
                 seen = to_twist(self.to_reference[view] @ link.at(self.sound) @ np.linalg.inv(pose))
                 observe(np.hstack([-rows, np.eye(6)]), seen, noise)
-        moves = np.array([from_twist(twist) for twist in change[1:].reshape(-1, 6)])
-        return JointPoses(moves @ np.concatenate([self.to_reference, pose[None]]), self.sound + change[0], covariance)
+        moves = np.array([from_twist(twist) for twist in change[_FIRST:].reshape(-1, 6)])
+        poses = moves @ np.concatenate([self.to_reference, pose[None]])
+        return JointPoses(poses, self.sound + change[0], covariance, self.bias + change[1])
 
     def _through(self, view: int, link: Link) -> tuple[np.ndarray, np.ndarray]:
         """The twist of the pose that a link gives: (6, n) from the present unknowns, and the link's own covariance."""
-        carry, rows = carried(self.to_reference[view]), np.eye(6, len(self.covariance), 6 * view + 1)
+        carry, rows = carried(self.to_reference[view]), np.eye(6, len(self.covariance), _FIRST + 6 * view)
         rows[:, 0] = carry @ link.drift
         return rows, carry @ link.covariance @ carry.T
 
     def without(self, view: int) -> "JointPoses":
-        rows = np.flatnonzero((np.arange(len(self.covariance)) - 1) // 6 != view)
-        return JointPoses(np.delete(self.to_reference, view, 0), self.sound, self.covariance[np.ix_(rows, rows)])
+        rows = np.flatnonzero((np.arange(len(self.covariance)) - _FIRST) // 6 != view)
+        return replace(
+            self, to_reference=np.delete(self.to_reference, view, 0), covariance=self.covariance[np.ix_(rows, rows)]
+        )
 
     def error_mm(self, view: int, points: np.ndarray) -> float:
         """How uncertain the view's pose is: RMS over (4, n) points of the reference's frame."""
-        own = slice(6 * view + 1, 6 * view + 7)
+        own = slice(_FIRST + 6 * view, _FIRST + 6 * view + 6)
         return rms_travel(self.covariance[own, own], points)
 
     def miss_mm(self, view: int, link: Link, points: np.ndarray) -> float:

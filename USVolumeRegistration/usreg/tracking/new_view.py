@@ -18,8 +18,9 @@ from usreg.scan.working_grid import Scan, plan
 from usreg.tracking.frames import on_one_grid
 from usreg.tracking.learning import Kept, same_view, valleys
 from usreg.tracking.mean_beat import mean_beat
+from usreg.tracking.path import phase_error_mm
 from usreg.tracking.phases import SECTOR_VOXELS, contraction
-from usreg.tracking.reference import Reference, phase_error_mm
+from usreg.tracking.reference import Reference
 from usreg.tracking.steadiness import ONE_BEAT
 from usreg.tracking.views import View
 from usreg.trust.volumes import Mapped

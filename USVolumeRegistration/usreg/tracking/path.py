@@ -5,17 +5,20 @@ swing, which changes through the beat. So where the poses of a whole beat lie on
 """
 
 from collections import deque
+from dataclasses import replace
 
 import numpy as np
 
 from usreg.align.estimation import Estimate
-from usreg.tracking.reference import phase_error_mm, with_phase_error_at_most
 from usreg.tracking.steadiness import ONE_BEAT
 from usreg.tracking.views import ViewMap
+from usreg.trust.volumes import Heartbeat
 
 FEWEST_FRAMES = 6
 PARTS, PARTS_SEEN = 5, 4
 """The frames must have been found in so many of the equal parts of a beat."""
+LINGERING = 0.5
+"""A frame starts from the last one's pose, so this share of that one's phase error is the least for it."""
 
 
 class Path:
@@ -25,8 +28,10 @@ class Path:
         self._map = views
         self._frames: deque[tuple[np.ndarray, int]] = deque(maxlen=ONE_BEAT - 1)
         """The newest first: the inverse of its pose, and its part of the beat."""
+        self._least_mm = 0.0
 
     def extend(self, found: Estimate) -> None:
+        self._least_mm = LINGERING * phase_error_mm(found) if found.is_near else 0.0
         if found.is_near:
             self._frames.appendleft(self._frame(found))
         else:
@@ -34,9 +39,10 @@ class Path:
 
     def settle(self, found: Estimate) -> Estimate:
         """An estimate of the next frame, with no more error for its phase than the path allows."""
-        if not found.is_near or phase_error_mm(found) < 0.3 * found.evidence.limit_mm:  # most frames need no fit
+        error_mm = max(phase_error_mm(found), self._least_mm)
+        if not found.is_near or error_mm < 0.3 * found.evidence.limit_mm:  # most frames need no fit
             return found
-        return with_phase_error_at_most(found, self._stray_mm(found))
+        return _with_phase_error(found, min(error_mm, self._stray_mm(found)))
 
     def _frame(self, found: Estimate) -> tuple[np.ndarray, int]:
         phase = (found.evidence.frames.frame or 0) / len(self._map.views[0].phases)
@@ -52,3 +58,15 @@ class Path:
         misses = np.square(places - line @ np.linalg.pinv(line) @ places).sum(1) / sector.shape[1]
         leverage = (line @ np.linalg.pinv(line))[0, 0]  # the line leans towards the frame at its end
         return float(np.sqrt(misses[0] / (1 - leverage) + misses.sum() / (count - 2)))
+
+
+def phase_error_mm(found: Estimate) -> float:
+    return sum(beat.phase_error_mm for beat in found.evidence.further if isinstance(beat, Heartbeat))
+
+
+def _with_phase_error(found: Estimate, error_mm: float) -> Estimate:
+    further = (
+        replace(beat, phase_error_mm=error_mm) if isinstance(beat, Heartbeat) else beat
+        for beat in found.evidence.further
+    )
+    return Estimate(found.moving_to_fixed, replace(found.evidence, further=tuple(further)))

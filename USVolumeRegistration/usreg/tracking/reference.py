@@ -1,7 +1,6 @@
 """A reference of one volume or one heartbeat, prepared once, and new volumes found in it at the matching phase."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -27,7 +26,7 @@ from usreg.tracking.steadiness import SAME_HEART, Steadiness, study
 from usreg.tracking.stronger import contraction_shares, with_stronger_beats
 from usreg.trust.evidence import Evidence
 from usreg.trust.rules import LEAST_ODDS
-from usreg.trust.volumes import Heartbeat, VolumeFit
+from usreg.trust.volumes import Heartbeat, LearnedFit, VolumeFit
 from usreg.volume import Volume
 
 BLENDED_UP_TO = 24
@@ -53,18 +52,6 @@ class Glance(NamedTuple):
     """Against the reference's typical frame."""
     found: Estimate
     """At the matching phase."""
-
-
-def phase_error_mm(found: Estimate) -> float:
-    return sum(beat.phase_error_mm for beat in found.evidence.further if isinstance(beat, Heartbeat))
-
-
-def with_phase_error_at_most(found: Estimate, bound_mm: float) -> Estimate:
-    further = (
-        replace(beat, phase_error_mm=min(beat.phase_error_mm, bound_mm)) if isinstance(beat, Heartbeat) else beat
-        for beat in found.evidence.further
-    )
-    return Estimate(found.moving_to_fixed, replace(found.evidence, further=tuple(further)))
 
 
 class Reference:
@@ -212,7 +199,7 @@ class Reference:
         return self._estimate(reading, scan.to_world(self.layout)).at(frame=frame), pose
 
     def _estimate(self, reading: Reading, moving_to_world: np.ndarray) -> Estimate:
-        fit = VolumeFit(spacing_mm=self.layout.spacing_mm, **reading.signs)
+        fit = (VolumeFit if self.steady is None else LearnedFit)(spacing_mm=self.layout.spacing_mm, **reading.signs)
         matrix = self.to_world @ np.linalg.inv(moving_to_world @ reading.pose)
         return Estimate(matrix, Evidence(fit, self.scans[0].limit_mm))
 

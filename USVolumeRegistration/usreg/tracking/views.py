@@ -22,8 +22,6 @@ MOST_LINKS = 6
 FARTHEST_LINK = 1.0
 SHARED_ERROR = 0.15
 """Shares of the limit. All links of one view share its artefacts, so their number does not lessen this error."""
-DRAFT_VARIANCE = 4.0
-"""A draft has so many times less say in the speed of sound, since the view that replaces it shows the same again."""
 ZOOMED = 0.8
 """A sector is zoomed against a view if it has less than this share of its volume."""
 USUAL_ERROR = 0.25
@@ -119,9 +117,7 @@ class ViewMap:
         other, scan = self.views[number], view.reference.scans[0]
         probes = other.outline.probe, view.outline.probe
         link = measure(other.reference.frames, view.reference.frames, start, *probes)
-        if link is None or not scan.gap_mm(link.as_drawn, start) < FARTHEST_LINK * self.limit_mm:
-            return None
-        return link._replace(sound_variance=link.sound_variance * DRAFT_VARIANCE) if view.is_draft else link
+        return link if link and scan.gap_mm(link.as_drawn, start) < FARTHEST_LINK * self.limit_mm else None
 
     def error_mm(self, number: int, over_reference: bool) -> float:
         return float((self._error_mm if over_reference else self._own_error_mm)[number])

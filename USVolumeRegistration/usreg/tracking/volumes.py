@@ -16,7 +16,7 @@ from usreg.tracking.path import Path
 from usreg.tracking.reference import Reference
 from usreg.tracking.steadiness import largest_sway
 from usreg.tracking.stepping_stones import SteppingStones
-from usreg.tracking.views import LEAST_SHARED, View, ViewMap
+from usreg.tracking.views import View, ViewMap
 from usreg.tracking.zoom import zoomed
 from usreg.trust.rules import MOST_ERROR
 from usreg.trust.volumes import Mirror, OffPhase, OtherView
@@ -31,8 +31,8 @@ NEW_BELOW = 0.72
 STALE, FAILING_FRAMES = 0.4, 12
 """A view that fails this share of recent frames which another holds, as when a catheter has moved, is replaced."""
 HOLDS_A_ZOOM = 0.85
-CHECKS_A_DRAFT = 0.4
-"""The share of a sector that a view must show."""
+SECOND_SHARE = 0.4
+"""The next best view is asked only if it shows this share of the sector."""
 
 
 class _Setup(NamedTuple):
@@ -108,11 +108,13 @@ class VolumeFollower:
         """
         first, *others = self.map.ranked(shares)
         view, tried = self.map.views[first], {first: self._found_in(first, scan, guess, mirror)}
-        for second in others[:1]:
-            is_checked = view.is_draft and shares[second] > CHECKS_A_DRAFT
-            if is_checked or (shares[second] > LEAST_SHARED and not tried[first].verdict.trusted):
-                tried[second] = self._found_in(second, scan, guess, mirror)
-            if is_checked and tried[second].is_near:
+        if (
+            others
+            and shares[second := others[0]] > SECOND_SHARE
+            and (view.is_draft or not tried[first].verdict.trusted)
+        ):
+            tried[second] = self._found_in(second, scan, guess, mirror)
+            if view.is_draft and tried[second].is_near:
                 gap_mm = scan.gap_mm(tried[first].moving_to_fixed, tried[second].moving_to_fixed)
                 tried[first] = tried[first].adding(OtherView(gap_mm))
         for number, found in tried.items():

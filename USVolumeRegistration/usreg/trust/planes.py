@@ -1,6 +1,6 @@
 """Findings about live 2D images in a heartbeat. docs/tracking.md explains each measurement.
 
-`python -m benchmarks.calibrate_planes` prints the coefficients.
+`python -m benchmarks.calibrate_tracking` prints the coefficients.
 """
 
 from dataclasses import dataclass
@@ -10,8 +10,10 @@ from usreg.trust.evidence import Fit
 
 ODDS = {"one": -19.24, "detail": 10.66, "log scatter": -8.39}
 """The log odds that the pose is the right one."""
-ERROR = {"factor": 2.5, "youth": 0.38}
-"""From `spread_mm` to an error that, with the view's, 99 tracked images in 100 stay within."""
+ERROR = {"factor": 2.2}
+"""From `spread_mm` to an error that, with the view's, 985 tracked images in 1,000 stay within."""
+YOUTH = 0.3
+"""This share of a first image's spread allows for errors that last, which count only as the course goes on."""
 LEAST_OVERLAP = 0.3
 
 
@@ -43,6 +45,5 @@ class PlaneFit(Fit):
     def widen(self, error_mm: float) -> float:
         return self.error_by(**ERROR)
 
-    def error_by(self, factor: float, youth: float) -> float:
-        """A course's spread allows for errors that last from image to image, which a young one has not yet met."""
-        return hypot(factor * self.spread_mm * (1 - youth / self.images), self.lag_mm, self.last_step * self.spacing_mm)
+    def error_by(self, factor: float) -> float:
+        return hypot(factor * self.spread_mm * (1 - YOUTH / self.images), self.lag_mm, self.last_step * self.spacing_mm)

@@ -41,6 +41,8 @@ LEAST_WALLS, CLEAR_WALLS = 0.485, 0.53
 """Haze is made of blobs and measures under the first. Anatomy is made of walls, and mostly measures over the second."""
 NESTED = 0.85
 """From this overlap on, the probe may be at rest."""
+LEARNED = {"factor": 0.62}
+"""From the root of a pair's error to that of a fit to a learned view. `benchmarks.calibrate_tracking` prints it."""
 BEND = 1.5
 """A wrong speed of sound misjudges the way between two sectors by up to this many times its own share."""
 
@@ -108,6 +110,17 @@ class VolumeFit(Fit):
     def widen(self, error_mm: float) -> float:
         further = (weight * self.terms[name] for name, weight in FURTHER_ERRORS.items())
         return self.spacing_mm * hypot(exp(min(self.weigh(ERROR), 4)), *further)
+
+
+@dataclass(frozen=True)
+class LearnedFit(VolumeFit):
+    """To a learned view. It is fitted without shadows and devices, so the signs of those tell less of its error."""
+
+    def widen(self, error_mm: float) -> float:
+        return self.error_by(**LEARNED)
+
+    def error_by(self, factor: float) -> float:
+        return self.spacing_mm * factor * (super().widen(0) / self.spacing_mm) ** 0.5
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,10 @@
-"""Fit the models of `usreg.trust.planes`: the odds to right and wrong poses, and the error to tracked 2D images."""
+"""Fit the tracker's models: the odds of 2D images to right and wrong poses, and the errors to tracked images."""
 
 import argparse
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from tqdm import tqdm
 
 import usreg
-from benchmarks.tours import VIEWS_DEG, tour, visit
+from benchmarks.tours import VIEWS_DEG, VISIT_S, tour, visit
 from benchmarks.tracking import error_mm
 from usreg.align.estimation import Estimator
 from usreg.compute.backend import CPU
@@ -24,17 +26,19 @@ from usreg.tracking.planes.fit import PlanePose, best_angles, fit, turned
 from usreg.tracking.planes.follower import FOLLOWING_STEPS, SEARCHING_STEPS, SPACING
 from usreg.tracking.planes.images import Fan, Plane
 from usreg.tracking.reference import Reference
+from usreg.trust.evidence import Evidence
 from usreg.trust.planes import ERROR, LEAST_OVERLAP, ODDS, PlaneFit
+from usreg.trust.volumes import LEARNED, LearnedFit
 
-SEEDS, VISITS = range(20, 70), range(20, 100)
+SEEDS, VISITS = range(20, 70), range(20, 80)
 IMAGES, APART_S = 20, 2.9
 RIGHT_MM, WRONG_MM = 2.5, 4.0
 STRANGER_MM = 100.0
 """The error that stands for an image of another heart."""
-QUANTILE = 0.99
+QUANTILES = {PlaneFit: 0.985, LearnedFit: 0.965}
 
-Tracked = tuple[PlaneFit, float, float]
-"""With what the view adds to the expected error, and the true error, in mm."""
+type Tracked = tuple[Evidence, float]
+"""With the true error in mm."""
 
 
 def scene(seed: int) -> tuple[Reference, list[Frame]]:
@@ -85,31 +89,38 @@ def odds_model() -> dict[str, float]:
 
 
 def tracked(reference: list[usreg.Volume], frames: Iterable[Frame]) -> Iterator[Tracked]:
-    """The 2D images that were found, however loosely. The tracker itself hides the pose of a loose one."""
+    """The images that were found, however loosely. The tracker itself hides the pose of a loose one."""
     follower = usreg.Tracker(reference, device="cpu")._latest
     for frame in frames:
         with torch.inference_mode():
             found = follower.locate(list(filter(None, (frame.volume, frame.second_plane))))[1]
-        if isinstance(found.evidence.fit, PlaneFit) and found.verdict.reason_code in ("trusted", "loose-fit"):
-            view_mm = found.evidence.further[0].widen(0)
-            yield found.evidence.fit, view_mm, error_mm(reference[0], frame, found.moving_to_fixed)
+        if found.verdict.reason_code in ("trusted", "loose-fit"):
+            yield found.evidence, error_mm(reference[0], frame, found.moving_to_fixed)
 
 
-def error_model(rows: Sequence[Tracked]) -> dict[str, float]:
-    """Quantile regression of the whole expected error, by the ratio of the true one to it."""
+def expected_mm(evidence: Any, coefficients: Iterable[float]) -> float:
+    """As the gate adds it up, with other coefficients for the fit's own part."""
+    return reduce(lambda error, found: found.widen(error), evidence.further, evidence.fit.error_by(*coefficients))
+
+
+def error_model(rows: Sequence[Tracked], kind: type, present: dict[str, float]) -> dict[str, float]:
+    """Quantile regression of the whole expected error of one kind of fit, by the ratio of the true one to it."""
+    rows, quantile = [row for row in rows if isinstance(row[0].fit, kind)], QUANTILES[kind]
 
     def loss(values: np.ndarray) -> float:
-        misses = np.log([error / np.hypot(one.error_by(*values), view_mm) for one, view_mm, error in rows])
-        return float(np.maximum(QUANTILE * misses, (QUANTILE - 1) * misses).mean())
+        misses = np.log([error / expected_mm(evidence, values) for evidence, error in rows])
+        return float(np.maximum(quantile * misses, (quantile - 1) * misses).mean())
 
-    return dict(zip(ERROR, minimize(loss, [2, 1], method="Powell").x.round(2).tolist(), strict=True))
+    return dict(zip(present, minimize(loss, list(present.values()), method="Powell").x.round(2).tolist(), strict=True))
 
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
-    print("ODDS =", odds_model())
+    print("planes.ODDS =", odds_model())
     visits = map(visit, tqdm(VISITS, disable=None))
-    print("ERROR =", error_model([row for one in visits for row in tracked(one.reference(10), one.frames(24))]))
+    rows = [row for one in visits for row in tracked(one.reference(10), one.frames(VISIT_S))]
+    print("planes.ERROR =", error_model(rows, PlaneFit, ERROR))
+    print("volumes.LEARNED =", error_model(rows, LearnedFit, LEARNED))
 
 
 if __name__ == "__main__":
