@@ -13,6 +13,7 @@ import torch
 from usreg.align.estimation import Estimate, Estimator
 from usreg.align.weights import SHIPPED, load_descriptor
 from usreg.compute.backend import run_on
+from usreg.compute.threads import shared_out
 from usreg.errors import InputError
 from usreg.options import check_filter
 from usreg.result import Registration
@@ -62,7 +63,7 @@ def stitch(
 
     def job(target: torch.device) -> tuple[list[Estimate], dict[int, list[int]], dict[int, np.ndarray]]:
         estimator = Estimator(load_descriptor(weights, target), filter, target)
-        placer = Placer([Reference(loop, estimator) for loop in loops])
+        placer = Placer(shared_out(lambda loop: Reference(loop, estimator).ready(), loops, target))
         return placer.estimates, placer.like_phases(), placer.straightenings()
 
     (estimates, phases, straightenings), where = run_on(device, job)

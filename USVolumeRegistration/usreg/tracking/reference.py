@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -21,6 +21,7 @@ from usreg.scan import working_grid
 from usreg.scan.inputs import spread_evenly
 from usreg.scan.working_grid import Scan
 from usreg.tracking.frames import Frames, frame_at, on_one_grid
+from usreg.tracking.outlines import Outline
 from usreg.tracking.phase_table import PhaseTable
 from usreg.tracking.steadiness import SAME_HEART, Steadiness, study
 from usreg.tracking.stronger import contraction_shares, with_stronger_beats
@@ -136,6 +137,15 @@ class Reference:
         """Refine a pose that is within a few millimetres."""
         pose = np.linalg.inv(guess @ scan.to_world(self.layout)) @ self.to_world
         return self._follow(scan, self._prepare(scan), pose)
+
+    @cached_property
+    def outline(self) -> Outline:
+        return Outline.of(self.scans[self.typical])
+
+    def ready(self) -> Self:
+        """With what its links need worked out now, and not by each of the threads that measure them."""
+        _ = self.frames, self.outline.probe
+        return self
 
     @cached_property
     def frames(self) -> Frames:

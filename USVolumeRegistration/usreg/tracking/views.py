@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from math import hypot
 from typing import NamedTuple
 
 import numpy as np
 
 from usreg.align.estimation import Estimate
+from usreg.compute.threads import shared_out
 from usreg.tracking.frames import frame_at
 from usreg.tracking.joint import JointPoses, Link, noise, rms_travel
 from usreg.tracking.outlines import Outline, Outlines
@@ -40,9 +40,9 @@ class View:
     failing: float = 0.0
     """The share of recent frames that it should have held, and that only another view did."""
 
-    @cached_property
+    @property
     def outline(self) -> Outline:
-        return Outline.of(self.reference.scans[self.reference.typical])
+        return self.reference.outline
 
 
 class Placement(NamedTuple):
@@ -101,7 +101,9 @@ class ViewMap:
         shares[[other.reference.is_part for other in self.views]] = 0  # it would only repeat its whole view's link
         others = [n for n in (-shares).argsort(kind="stable")[:most].tolist() if shares[n] >= LEAST_SHARED]
         numbers = list(dict.fromkeys([near, *others]))
-        measured = (self._link(view, number, self.to_view(number, guess)) for number in numbers)
+        measured = shared_out(
+            lambda n: self._link(view, n, self.to_view(n, guess)), numbers, view.reference.ready().estimator.device
+        )
         links = {number: link for number, link in zip(numbers, measured, strict=True) if link is not None}
         if not links:
             return None
