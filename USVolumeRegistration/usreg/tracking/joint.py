@@ -15,7 +15,7 @@ from usreg.compute.motions import nearest_rotation
 
 SOUND = 0.02
 """Sound may be faster or slower than a scanner assumes by this share."""
-BIAS = 0.01
+BIAS = 0.013
 """Artefacts that stay with the probe mislead all links alike about that share, by up to this much."""
 _FIRST = 2
 """The unknowns are the speed of sound, that bias, and then the twists."""

@@ -16,13 +16,15 @@ from usreg.compute.backend import to_array, to_floats
 from usreg.compute.grids import lattice
 from usreg.scan.inputs import spread_evenly
 from usreg.tracking.frames import Frames
-from usreg.tracking.joint import Link, carried, from_twist
+from usreg.tracking.joint import Link, carried, from_twist, noise
 from usreg.tracking.sound import misdrawn
 
 FRAMES, STEPS, STRIDE = 5, 4, 1.2
 FEWEST_PATCHES, LEAST_SIMILARITY = 20, 0.5
 MARGIN = 4.0
 """From the scatter of the patches to an error that 19 links in 20 stay within. Neighbours share their artefacts."""
+ONE_BEAT_MM = 0.8
+"""One volume against a heartbeat errs by its own beat's shape and phase, which all of its patches share."""
 _SOUND = 6
 """The unknowns are a twist, the speed of sound, and the shares of a frame's two neighbours."""
 
@@ -63,7 +65,10 @@ def measure(
     as_drawn = fixed.to_world @ np.linalg.inv(moving.to_world @ pose @ from_twist(-sound * drift))
     # Patches that cannot see the bend agree about it, so their scatter is no measure there.
     variance = max(pulls[:, _SOUND] @ pulls[:, _SOUND], inverse[_SOUND, _SOUND])
-    return Link(as_drawn, scatter.T @ scatter, to_twist @ drift, sound, variance)
+    covariance = scatter.T @ scatter
+    if len(moving.grey) == 1 < len(fixed.grey):
+        covariance += noise(in_world, ONE_BEAT_MM)
+    return Link(as_drawn, covariance, to_twist @ drift, sound, variance)
 
 
 def _shared_patches(fixed: Frames, image: Image, pose: Tensor) -> tuple[Tensor, Tensor]:

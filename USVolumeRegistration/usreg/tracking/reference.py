@@ -37,8 +37,9 @@ PLANE_FRAMES, PLANE_VOXELS = 14, 170_000
 SMALL_MOVE, SETTLED = 0.6, 0.2
 """In working voxels. After a longer move, or a longer last step, the phase and the pose are found again."""
 MOST_ROUNDS = 4
-PARTIAL_VIEW = 0.4
-"""A volume that shows less than this share of the reference may fit another phase as well, at another pose."""
+PARTIAL_VIEW, ASIDE = 0.4, 0.7
+"""A volume that shows less than the first share of the reference may fit another phase as well, at another pose. Under
+the second, it may stay at a wrong phase from one image to the next."""
 OFF_PHASE = 0.25
 """So much deformation, in working voxels, may mean that another phase fits better."""
 LIKELY_FRAMES = 5
@@ -186,7 +187,7 @@ class Reference:
         shown = found.fit.overlap * min(scan.sector.cubic_mm, self.cubic_mm) / self.whole_cubic_mm
         has_rivals, rivals_mm = _travel(pose, start) > SMALL_MOVE or shown < PARTIAL_VIEW, 0.0
         is_the_heart = found.fit.odds >= LEAST_ODDS or found.fit.similarity > 2 * SAME_HEART
-        if is_the_heart and (has_rivals or found.fit.deformation > OFF_PHASE):
+        if is_the_heart and (has_rivals or shown < ASIDE or found.fit.deformation > OFF_PHASE):
             poses, misfits = self._at_each_frame(live, pose)
             if _travel(best := poses[misfits.sum(1).argmin()], pose) > SMALL_MOVE / 2:
                 again, pose = self._settle(scan, live, best)
