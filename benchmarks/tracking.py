@@ -147,16 +147,24 @@ def whole_procedure(reference: list[usreg.Volume], frames: Iterable[Frame], last
 
 
 def speed(seed: int) -> None:
-    """Updates at 224 voxels, in turn by a tracker with one view and one with 20, and then in 2D and biplane."""
-    procedure = Procedure(seed, 224)
-    reference, live = procedure.reference(10), [frame.volume for frame in procedure.frames(1)]
-    trackers = usreg.Tracker(reference), usreg.Tracker(reference)
-    views, rng = trackers[1]._latest.map, np.random.default_rng(0)
-    while len(views.views) < 20:  # to learn so many takes minutes, and an update's cost does not depend on their voxels
-        links = {0: Link(motion(rng.normal(0, 30, 3), np.zeros(3)), noise(views.sector, 1.0))}
-        views.add(Placement(views.poses.adding(links), replace(views.views[0]), links))
-    times = np.median([[one.update(volume).seconds for one in trackers] for volume in (live + live[::-1]) * 3], 0)
-    print(f"an update: {times[0] * 1e3:.1f} ms with 1 view, {times[1] * 1e3:.1f} ms with {trackers[1].views}")
+    """Updates at 224 voxels, in turn: with one view, and with 20, in the reference and in a learned one. Then 2D."""
+    procedure = Procedure(seed, 224, rate_hz=5)
+    reference, here = procedure.reference(10), [frame.volume for frame in procedure.frames(2)]
+    aside = [frame.volume for frame in replace(procedure, drift=0.3, stages=(Stage(0, (0, -40, 0)),)).frames(12)]
+    trackers, rng = [usreg.Tracker(reference) for _ in range(3)], np.random.default_rng(0)
+    for volume in aside[:-10]:
+        trackers[2].update(volume)
+    for views in (tracker._latest.map for tracker in trackers[1:]):
+        while len(views.views) < 20:  # to learn so many takes minutes, and unused ones cost the same whatever they show
+            links = {0: Link(motion(np.array([0, 60, 0]) + rng.normal(0, 20, 3), np.zeros(3)), noise(views.sector, 1))}
+            views.add(Placement(views.poses.adding(links), replace(views.views[0]), links))
+    turns = list(zip(here, here, aside[-10:], strict=True))
+    rounds = [
+        [one.update(image) for one, image in zip(trackers, turn, strict=True)] for turn in (turns + turns[::-1]) * 3
+    ]
+    times = 1e3 * np.median([[result.seconds for result in results] for results in rounds], 0)
+    print(f"an update: {times[0]:.1f} ms with 1 view; with 20, {times[1]:.1f} ms, or {times[2]:.1f} in a learned one")
+    print(f"  {sum(result.trusted for results in rounds for result in results)} of {3 * len(rounds)} trusted")
     for angles in ((40,), (40, 130)):
         frames = replace(procedure, rate_hz=50, stages=(Stage(0, planes_deg=angles),)).frames(1)
         results = [trackers[1].update(image) for image in [frame.image for frame in frames]]
