@@ -4,6 +4,7 @@ The weights are smooth, so they are worked out on a coarse grid. Only the weight
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import SimpleITK as sitk
@@ -16,6 +17,7 @@ from usreg.compute.backend import CPU, to_array, to_floats, to_tensor
 from usreg.compute.grids import blur, lattice, resampler, sample
 from usreg.compute.limits import check_size
 from usreg.compute.settings import plain_torch
+from usreg.compute.threads import half_the_cores, shared_out
 from usreg.files.itk_bridge import voxels_from_image
 from usreg.scan.working_grid import RMS_GREY, Scan, plan
 from usreg.volume import FLIP, Volume
@@ -42,7 +44,7 @@ def blend(views: Sequence[Sequence[Scan]], first: Volume) -> Iterator[Volume]:
     steps = np.maximum(coarse_mm / first.spacing[::-1], 1)
     gains = None
     for scans in zip(*views, strict=True):
-        with plain_torch(), torch.inference_mode():
+        with plain_torch(), torch.inference_mode(), half_the_cores():
             coarse = _coarse(scans, voxel_to_world, high - low, steps)
             gains = _gains(coarse) if gains is None else gains  # the same in every frame, or the beat would flicker
             mean = _weighted_mean(scans, _weights(coarse, gains), gains, parts, voxel_to_world, steps)
@@ -130,14 +132,16 @@ def _weighted_mean(
     axes = zip(weights.shape[1:], shape, steps.tolist(), strict=True)
     enlarge = [resampler(count, length, 1 / step, 0.6, CPU) for count, length, step in axes]
     total, weight_sum = torch.zeros(shape), torch.full(shape, 1e-20)
+
+    def add(image: sitk.Image, coarse_weight: Tensor, gain: float, part: tuple[slice, ...]) -> None:
+        grey = _resampled(image, voxel_to_world, part)
+        slices, rows, columns = (matrix[span] for matrix, span in zip(enlarge, part, strict=True))
+        weight = rows @ torch.tensordot(slices, coarse_weight, 1) @ columns.T * grey.sign()
+        total[part].addcmul_(grey, weight, value=gain)
+        weight_sum[part] += weight
+
     for scan, coarse_weight, gain, own in zip(scans, weights, gains.tolist(), parts, strict=True):
-        image = scan.volume.to_sitk()
-        for part in own:
-            grey = _resampled(image, voxel_to_world, part)
-            slices, rows, columns = (matrix[span] for matrix, span in zip(enlarge, part, strict=True))
-            weight = rows @ torch.tensordot(slices, coarse_weight, 1) @ columns.T * grey.sign()
-            total[part].addcmul_(grey, weight, value=gain)
-            weight_sum[part] += weight
+        shared_out(partial(add, scan.volume.to_sitk(), coarse_weight, gain), own, CPU)  # a view's parts do not overlap
     return total.div_(weight_sum)
 
 
@@ -145,12 +149,11 @@ def _resampled(image: sitk.Image, voxel_to_world: np.ndarray, part: tuple[slice,
     """Linear interpolation on a part of the mosaic's grid, with 0 beyond the volume."""
     affine = FLIP @ voxel_to_world @ _shift(np.array([span.start for span in part]))
     spacing = np.linalg.norm(affine[:3, :3], axis=0)
-    resampled = sitk.Resample(
-        image,
-        [int(span.stop - span.start) for span in part[::-1]],
-        outputOrigin=affine[:3, 3].tolist(),
-        outputSpacing=spacing.tolist(),
-        outputDirection=(affine[:3, :3] / spacing).ravel().tolist(),
-        outputPixelType=sitk.sitkFloat32,
-    )
-    return to_tensor(voxels_from_image(resampled))
+    linear = sitk.ResampleImageFilter()
+    linear.SetSize([int(span.stop - span.start) for span in part[::-1]])
+    linear.SetOutputOrigin(affine[:3, 3].tolist())
+    linear.SetOutputSpacing(spacing.tolist())
+    linear.SetOutputDirection((affine[:3, :3] / spacing).ravel().tolist())
+    linear.SetOutputPixelType(sitk.sitkFloat32)
+    linear.SetNumberOfThreads(torch.get_num_threads())
+    return to_tensor(voxels_from_image(linear.Execute(image)))

@@ -254,7 +254,7 @@ def _step(
     else:
         if hidden is not None:
             likely = table.scores(live.others, pose).topk(LIKELY_FRAMES).indices
-            frames = Image(phases.others.grey[len(phases.inside) - 1 - likely * phases_a_frame] + hidden, 1)
+            frames = Image(phases.others.grey[len(phases.inside) - 1 - likely * phases_a_frame].add_(hidden), 1)
             poses, misfits, _ = _at_each(live, frames, pose, 2)
             pose = poses[misfits.sum(1).argmin(0, keepdim=True)][0]
         frame, towards = table.nearest(live.others, pose)
