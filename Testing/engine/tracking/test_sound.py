@@ -40,3 +40,11 @@ def test_the_overlaps_of_a_mosaic_correct_the_way_between_its_views(sound):
     truth = np.linalg.solve(poses[1], poses[0])
     joint_mm, alone_mm = (mean_error_mm(views[1], np.linalg.inv(one.moving_to_fixed), truth) for one in (joint, alone))
     assert joint.trusted and joint_mm < 1 < alone_mm
+
+
+@pytest.mark.parametrize("sound", [-0.02, 0.02])
+def test_tissue_beside_and_behind_the_probe_is_hardly_moved(sound):
+    """The true error of a pair follows tissue that only the other probe sees."""
+    points = torch.tensor(np.random.default_rng(0).normal(0, 50, (500, 3)))
+    moved = (Artefacts(sound_error=sound).true_places(points, 0) - points).norm(dim=1)
+    assert (moved < 3.5 * abs(sound) * points.norm(dim=1)).all()

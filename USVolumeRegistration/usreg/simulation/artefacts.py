@@ -48,8 +48,11 @@ class Artefacts:
         """Where the echoes that are drawn at (..., 3) points of the probe's frame come from."""
         if self.sound_error:  # it stretches each ray and, by Snell's law, the sine of the angle at which it is steered
             ratio, sideways = 1 + self.sound_error, points[..., :2] * (1 + self.sound_error)
-            ahead = (points.square().sum(-1, keepdim=True) - sideways.square().sum(-1, keepdim=True)).clamp(min=0)
-            points = ratio * torch.cat([sideways, ahead.sqrt()], -1)
+            depth = points[..., 2:]  # no ray goes beyond 63°, where the law is carried on smoothly
+            within = torch.maximum(depth, points[..., :2].norm(dim=-1, keepdim=True) / 2)
+            squared = points.square().sum(-1, keepdim=True) - sideways.square().sum(-1, keepdim=True)
+            ahead = (squared + (within**2 - depth**2)).clamp(min=0).sqrt() + (depth - within)
+            points = ratio * torch.cat([sideways, ahead], -1)
         if self.seam_mm:
             shifts = np.random.default_rng([scan_seed, 8]).normal(0, self.seam_mm / 3**0.5, (4, 3))
             part = (points[..., 1] / points[..., 2].clamp(min=1) * 3 + 2).clamp(0, 3).long()
