@@ -14,16 +14,14 @@ from usreg.simulation.tissue import Anatomy
 from usreg.volume import Volume
 
 
-def scan_plane(
-    scanner: Scanner, anatomy: Anatomy, probe_to_body: np.ndarray, size: int, seed: int, device: torch.device = CPU
-) -> Volume:
+def scan_plane(scanner: Scanner, anatomy: Anatomy, probe_to_body: np.ndarray, size: int, seed: int) -> Volume:
     """A uint8 image with `size` pixels on its longer side. Three sheets of rays give the slice its thickness."""
     thin = replace(scanner, thickness_deg=3 * scanner.beam_deg, rays=(3, 96, 224))
     extent = scanner.depth_mm * np.array([1, 2 * np.sin(np.radians(scanner.width_deg / 2))])
     spacing = extent.max() / size
     height, width = np.round(extent / spacing).astype(int).tolist()
     points, voxel_to_world = _plane(height, width, spacing, scanner.depth_mm / 2)
-    grey = thin.convert(thin.echoes(anatomy, probe_to_body, seed, device), points.to(device))
+    grey = thin.convert(thin.echoes(anatomy, probe_to_body, seed), points)
     return Volume(to_array(grey.nan_to_num_(0).round_().byte()), voxel_to_world)
 
 

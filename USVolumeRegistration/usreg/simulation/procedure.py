@@ -5,10 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from usreg.compute.backend import CPU
 from usreg.simulation.deformation import Bent
 from usreg.simulation.devices import WithCatheter
 from usreg.simulation.heart import Heart
@@ -80,8 +78,6 @@ class Procedure:
     scanner: Scanner = field(default_factory=Scanner)
     stages: tuple[Stage, ...] = ()
     """In order of time. Before the first, the probe takes volumes in the reference's view."""
-    device: torch.device = CPU
-    """Where the images are formed. Another kind of device draws other speckle and artefacts from the same seed."""
 
     @property
     def heart(self) -> Heart:
@@ -126,13 +122,13 @@ class Procedure:
 
     def scan(self, body: Anatomy, pose: np.ndarray, seed: int) -> Volume:
         """One volume, with the probe at `pose` against that of the reference."""
-        return self.scanner.scan(body, self._first_view @ pose, self.size, self.seed * 10**6 + seed, self.device)
+        return self.scanner.scan(body, self._first_view @ pose, self.size, self.seed * 10**6 + seed)
 
     def plane(self, body: Anatomy, pose: np.ndarray, angle_deg: float, seed: int) -> tuple[Volume, np.ndarray]:
         """A 2D image at a multiplane angle, and its true pose. Its header, like a screen's, gives only the spacing."""
         pose = pose @ motion(np.array([0, 0, angle_deg]), np.zeros(3))
         pixels = PLANE_PIXELS * self.size
-        image = scan_plane(self.scanner, body, self._first_view @ pose, pixels, self.seed * 10**6 + seed, self.device)
+        image = scan_plane(self.scanner, body, self._first_view @ pose, pixels, self.seed * 10**6 + seed)
         header = np.diag([*image.spacing, 1])
         return Volume(image.voxels, header), pose @ image.voxel_to_world @ np.linalg.inv(header)
 
